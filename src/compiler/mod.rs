@@ -1,0 +1,1 @@
+//! OpenCL C to code objects, by way of clang and lld as child processes.

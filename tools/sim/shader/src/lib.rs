@@ -1,0 +1,1 @@
+//! The shader core of the simulated GPU.

@@ -1,0 +1,1 @@
+//! A simulated amdgpu kernel driver and GPU.
