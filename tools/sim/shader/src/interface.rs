@@ -1,0 +1,156 @@
+//! What the command processor hands to the core, and what it gets back.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+
+/// A GPU virtual address. Those that the core passes on hold 48 bits: the sign extension of the
+/// upper half of the address space is removed, as in GPUVM's page tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GpuAddress(pub u64);
+
+impl fmt::Display for GpuAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// The permission that an access needs. An atomic asks for `Write`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}
+
+/// GPU addresses `start..start + len`, found at `host..host + len` in this process.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub start: GpuAddress,
+    pub len: u64,
+    pub host: NonNull<u8>,
+    /// Whether read-modify-write atomics work here. If not, one is a [`Stop::Violation`].
+    pub atomics: bool,
+}
+
+/// The address space of one dispatch.
+///
+/// # Safety
+///
+/// A window must be readable host memory, and writable too if it was given for
+/// [`Access::Write`], until [`ShaderCore::run`](crate::ShaderCore::run) returns. Other threads
+/// may use that memory meanwhile.
+pub unsafe trait AddressSpace: Sync {
+    /// A window that holds `address` and allows `access` throughout, or `None` for a VM fault.
+    ///
+    /// The core keeps windows for the rest of the dispatch, so large ones are fastest. `host` and
+    /// `start` must agree modulo 8, or the window is refused as a violation.
+    fn translate(&self, address: GpuAddress, access: Access) -> Option<Window>;
+}
+
+/// The instruction set and register layout of a chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isa {
+    Gfx1100,
+}
+
+/// The constants of a chip that its shaders can tell.
+#[derive(Clone, Copy, Debug)]
+pub struct Chip {
+    pub isa: Isa,
+    /// `COMPUTE_TMPRING_SIZE.WAVES` counts scratch slots per shader engine.
+    pub shader_engines: u32,
+}
+
+/// Register values, unmodified, when DISPATCH_DIRECT or DISPATCH_INDIRECT executes.
+///
+/// Each field is the `COMPUTE_*` register of that name. The core interprets and checks them all.
+#[derive(Clone, Debug, Default)]
+pub struct Registers {
+    pub dispatch_initiator: u32,
+    /// The packet's three dimensions.
+    pub dim: [u32; 3],
+    pub start: [u32; 3],
+    /// The full size in bits 15:0 and the partial size in bits 31:16.
+    pub num_thread: [u32; 3],
+    pub pgm_lo: u32,
+    pub pgm_hi: u32,
+    pub pgm_rsrc1: u32,
+    pub pgm_rsrc2: u32,
+    pub pgm_rsrc3: u32,
+    /// `None` for a register that was never written: its SGPR holds poison.
+    pub user_data: [Option<u32>; 16],
+    pub tmpring_size: u32,
+    pub dispatch_scratch_base_lo: u32,
+    pub dispatch_scratch_base_hi: u32,
+}
+
+/// The 64-bit bases of the two 4 GiB ranges of flat addresses that are not global memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Apertures {
+    /// `SH_MEM_BASES.SHARED_BASE << 48`.
+    pub shared: u64,
+    /// `SH_MEM_BASES.PRIVATE_BASE << 48`.
+    pub private: u64,
+}
+
+/// One grid to run.
+#[derive(Clone, Copy)]
+pub struct Dispatch<'a> {
+    pub registers: &'a Registers,
+    pub apertures: Apertures,
+    pub memory: &'a dyn AddressSpace,
+    /// The GPU's real-time counter, the one that RELEASE_MEM writes.
+    pub clock: &'a (dyn Fn() -> u64 + Sync),
+    /// Set it from any thread to end the dispatch, even inside an endless loop.
+    pub cancel: &'a AtomicBool,
+}
+
+/// A work-item, or the first of its wave where a whole wave is at fault.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WorkItem {
+    pub group: [u32; 3],
+    pub local: [u32; 3],
+}
+
+impl fmt::Display for WorkItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "work-item {:?} of group {:?}", self.local, self.group)
+    }
+}
+
+/// An access that the address space refused, or whose address no page table can hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The first byte refused. It has more than 48 bits if it lies in the address space's hole.
+    pub address: GpuAddress,
+    pub access: Access,
+    pub pc: GpuAddress,
+    pub work_item: WorkItem,
+}
+
+/// Why a grid did not run to its end. The first cause ends all of its waves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Fault(Fault),
+    Cancelled,
+    /// Something that hardware leaves undefined, or that the core does not model. The text names it.
+    Violation(String),
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fault(fault) => write!(
+                f,
+                "VM fault: {:?} at {} by {}, pc {}",
+                fault.access, fault.address, fault.work_item, fault.pc
+            ),
+            Self::Cancelled => f.write_str("the dispatch was cancelled"),
+            Self::Violation(text) => f.write_str(text),
+        }
+    }
+}
+
+impl std::error::Error for Stop {}
