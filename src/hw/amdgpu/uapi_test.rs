@@ -1,0 +1,63 @@
+//! Checks every size, offset, constant and ioctl number in `uapi` against the kernel's header.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use super::uapi;
+
+fn kernel_header() -> PathBuf {
+    let trees = std::fs::read_dir("/usr/src").into_iter().flatten();
+    trees
+        .map(|tree| tree.unwrap())
+        .filter(|tree| {
+            tree.file_name()
+                .to_string_lossy()
+                .starts_with("linux-headers-6.12")
+        })
+        .map(|tree| tree.path().join("include/uapi/drm/amdgpu_drm.h"))
+        .find(|header| header.exists())
+        .expect("install linux-headers-6.12.*-common")
+}
+
+fn compile_assertions(facts: &[(String, u64)]) -> Output {
+    let mut source = String::from("#include <stddef.h>\n");
+    for (expression, value) in facts {
+        let claim = format!("{expression} == {value}");
+        writeln!(source, "_Static_assert({claim}, \"{claim}\");").unwrap();
+    }
+    let file = tempfile::NamedTempFile::with_suffix(".c").unwrap();
+    std::fs::write(&file, source).unwrap();
+    Command::new("cc")
+        .args(["-fsyntax-only", "-D__user=", "-include"])
+        .arg(kernel_header())
+        .arg(file.path())
+        .output()
+        .expect("install gcc")
+}
+
+#[test]
+fn uapi_matches_the_kernel_header() {
+    let mut facts = uapi::layouts();
+    let named = uapi::CONSTANTS.iter().chain(uapi::REQUESTS);
+    facts.extend(named.map(|(name, value)| (name.to_string(), *value)));
+    // `reply` reads from the start of the union.
+    for (union, member) in [
+        ("gem_create", "handle"),
+        ("gem_mmap", "addr_ptr"),
+        ("ctx", "alloc.ctx_id"),
+        ("cs", "handle"),
+        ("wait_cs", "status"),
+    ] {
+        facts.push((
+            format!("offsetof(union drm_amdgpu_{union}, out.{member})"),
+            0,
+        ));
+    }
+    let output = compile_assertions(&facts);
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{errors}");
+
+    facts[0].1 += 1;
+    assert!(!compile_assertions(&facts).status.success());
+}

@@ -1,0 +1,109 @@
+//! What is known of the machine's GPUs before any is used.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::{Chip, IpVersion, Result, Vm, amdgpu};
+
+/// The usable GPUs, and the reason for each one left out. The two are never both empty.
+pub struct Survey {
+    pub gpus: Vec<Gpu>,
+    pub rejections: Vec<Rejection>,
+}
+
+/// A usable GPU, with the limits that its kernel driver reported.
+#[derive(Debug)]
+pub struct Gpu {
+    pub node: PathBuf,
+    pub chip: &'static Chip,
+    /// Absent where sysfs is not mounted.
+    pub pci_address: Option<PciAddress>,
+    pub integrated: bool,
+    /// Counts engines that are fused off, as the scratch layout does.
+    pub shader_engines: u32,
+    pub compute_units: u32,
+    pub max_clock_mhz: u32,
+    /// The rate of [`Vm::clock`].
+    pub counter_khz: u32,
+    pub l2_cache_bytes: u64,
+    /// System memory that the GPU can have mapped at once.
+    pub system_memory_bytes: u64,
+    pub max_allocation_bytes: u64,
+    /// The most buffer objects that one submission can list.
+    pub max_resident_objects: usize,
+    /// Whether there is evidence that the GPU's atomics reach system memory atomically.
+    pub host_atomics: bool,
+    /// Whether the kernel tells of page faults.
+    pub reports_faults: bool,
+}
+
+impl Gpu {
+    /// Makes a new, empty address space on this GPU.
+    pub fn create_vm(&self) -> Result<Box<dyn Vm>> {
+        Ok(Box::new(amdgpu::RenderVm::open(self)?))
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (node, processor) = (self.node.display(), self.chip.processor);
+        write!(
+            f,
+            "{node}: {processor}, {} compute units",
+            self.compute_units
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PciAddress {
+    pub domain: u32,
+    pub bus: u32,
+    pub device: u32,
+    pub function: u32,
+}
+
+/// Why a GPU, or the whole machine, is of no use to the driver.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error("there is no render node in /dev/dri")]
+    NoNode,
+    #[error("{}: no permission to open it", .0.display())]
+    NoPermission(PathBuf),
+    #[error("{}: not an amdgpu device", .0.display())]
+    NotAmdgpu(PathBuf),
+    #[error(
+        "{}: unsupported chip (PCI id 1002:{device_id:04x}, GC {ip_version}); supported: {}",
+        node.display(),
+        Chip::supported_names()
+    )]
+    UnsupportedChip {
+        node: PathBuf,
+        device_id: u32,
+        ip_version: IpVersion,
+    },
+    #[error("{}: {problem}", node.display())]
+    Unusable { node: PathBuf, problem: String },
+}
+
+impl Rejection {
+    /// What the user can do about it.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::NoNode => {
+                "check that the machine has an AMD GPU and that the amdgpu module is loaded; \
+                 in a container, pass /dev/dri in"
+            }
+            Self::NoPermission(_) => {
+                "join the node's group (usually: sudo usermod -aG render $USER) and log in again"
+            }
+            Self::NotAmdgpu(_) => "use an AMD GPU that is bound to the amdgpu kernel driver",
+            Self::UnsupportedChip { .. } => {
+                "use a supported GPU, or Mesa's Rusticl or ROCm for this one"
+            }
+            Self::Unusable { .. } => {
+                "use Linux 6.1 or later, and look for amdgpu errors in the kernel log (dmesg)"
+            }
+        }
+    }
+}
