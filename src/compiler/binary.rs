@@ -1,0 +1,153 @@
+//! Program binaries, as `CL_PROGRAM_BINARIES` gives them out. docs/compiler.md has the layout.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::code_object::{CodeObject, CodeObjectError};
+use super::options::CodeFlags;
+use super::target::Target;
+
+const MAGIC: &[u8; 8] = b"RESCLBIN";
+const VERSION: u32 = 1;
+const CHECKSUM_BYTES: usize = 32;
+
+/// The numbers are those of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryKind {
+    Object = 1,
+    Library = 2,
+    Executable = 3,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BinaryError {
+    #[error("this is not a rescl program binary")]
+    Foreign,
+    #[error("the binary has format version {0}, and this release reads up to {VERSION}")]
+    Version(u32),
+    #[error("the binary is damaged")]
+    Damaged,
+    #[error("the binary is for {built_for}, and the device is {device}")]
+    OtherGpu { built_for: String, device: String },
+    #[error(transparent)]
+    Code(#[from] CodeObjectError),
+}
+
+#[derive(Clone)]
+pub struct Binary {
+    kind: BinaryKind,
+    flags: CodeFlags,
+    processor: &'static str,
+    wave_size: u32,
+    /// An ELF code object for an executable, else LLVM bitcode.
+    payload: Arc<[u8]>,
+    code: Option<Arc<CodeObject>>,
+}
+
+impl fmt::Debug for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let size = self.payload.len();
+        write!(f, "{:?} for {}, {size} bytes", self.kind, self.processor)
+    }
+}
+
+impl Binary {
+    pub(super) fn module(
+        kind: BinaryKind,
+        payload: Vec<u8>,
+        flags: CodeFlags,
+        target: &Target,
+    ) -> Self {
+        Self {
+            kind,
+            flags,
+            processor: target.processor,
+            wave_size: target.wave_size,
+            payload: payload.into(),
+            code: None,
+        }
+    }
+
+    pub(super) fn executable(elf: Vec<u8>, code: CodeObject, target: &Target) -> Self {
+        Self {
+            code: Some(Arc::new(code)),
+            ..Self::module(BinaryKind::Executable, elf, CodeFlags::empty(), target)
+        }
+    }
+
+    pub fn kind(&self) -> BinaryKind {
+        self.kind
+    }
+
+    /// Present in an executable.
+    pub fn code_object(&self) -> Option<&Arc<CodeObject>> {
+        self.code.as_ref()
+    }
+
+    pub(super) fn flags(&self) -> CodeFlags {
+        self.flags
+    }
+
+    pub(super) fn bitcode_for(&self, target: &Target) -> Option<&[u8]> {
+        let same_gpu = (self.processor, self.wave_size) == (target.processor, target.wave_size);
+        (same_gpu && self.code.is_none()).then_some(&self.payload)
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let fields = [
+            VERSION,
+            self.kind as u32,
+            self.flags.bits(),
+            self.wave_size,
+            self.processor.len() as u32,
+        ];
+        let fields = fields.map(u32::to_le_bytes);
+        let processor = self.processor.as_bytes();
+        let mut bytes = [MAGIC, fields.as_flattened(), processor, &self.payload].concat();
+        bytes.extend(Sha256::digest(&bytes));
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8], target: &Target) -> Result<Self, BinaryError> {
+        let mut rest = bytes.strip_prefix(MAGIC).ok_or(BinaryError::Foreign)?;
+        let version = take_u32(&mut rest)?;
+        if version != VERSION {
+            return Err(BinaryError::Version(version));
+        }
+        let split = rest.split_last_chunk::<CHECKSUM_BYTES>();
+        let (mut rest, checksum) = split.ok_or(BinaryError::Damaged)?;
+        if Sha256::digest(&bytes[..bytes.len() - CHECKSUM_BYTES])[..] != checksum[..] {
+            return Err(BinaryError::Damaged);
+        }
+        let kind = take_u32(&mut rest)?;
+        let flags = CodeFlags::from_bits(take_u32(&mut rest)?).ok_or(BinaryError::Damaged)?;
+        let wave_size = take_u32(&mut rest)?;
+        let name_length = take_u32(&mut rest)? as usize;
+        let split = rest.split_at_checked(name_length);
+        let (processor, payload) = split.ok_or(BinaryError::Damaged)?;
+        if (processor, wave_size) != (target.processor.as_bytes(), target.wave_size) {
+            return Err(BinaryError::OtherGpu {
+                built_for: format!("{} (wave{wave_size})", processor.escape_ascii()),
+                device: format!("{} (wave{})", target.processor, target.wave_size),
+            });
+        }
+        let module = |kind| Ok(Self::module(kind, payload.into(), flags, target));
+        match kind {
+            1 => module(BinaryKind::Object),
+            2 => module(BinaryKind::Library),
+            3 => {
+                let code = CodeObject::parse(payload, target)?;
+                Ok(Self::executable(payload.into(), code, target))
+            }
+            _ => Err(BinaryError::Damaged),
+        }
+    }
+}
+
+fn take_u32(bytes: &mut &[u8]) -> Result<u32, BinaryError> {
+    let (word, rest) = bytes.split_first_chunk().ok_or(BinaryError::Damaged)?;
+    *bytes = rest;
+    Ok(u32::from_le_bytes(*word))
+}

@@ -1,0 +1,240 @@
+//! An AMDHSA code object, checked once so that loading it cannot fail.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, Sym};
+use object::{LittleEndian as Le, SymbolIndex};
+
+use super::kernel::{KernelDescriptor, KernelInfo};
+use super::metadata;
+use super::printf::PrintfFormats;
+use super::target::Target;
+
+type Elf = FileHeader64<Le>;
+
+/// Code reaches its data by 32-bit offsets.
+const MAX_IMAGE_BYTES: u64 = 1 << 31;
+const NT_AMDGPU_METADATA: u32 = 32;
+const R_AMDGPU_ABS64: u32 = 3;
+const R_AMDGPU_RELATIVE64: u32 = 13;
+const DESCRIPTOR_BYTES: usize = 64;
+const ENTRY_ALIGNMENT: u64 = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CodeObjectError {
+    #[error("the code object is not valid ELF: {0}")]
+    Elf(#[from] object::Error),
+    #[error("the code object's metadata is unreadable: {0}")]
+    Metadata(#[from] rmp_serde::decode::Error),
+    #[error("the code object is not valid: {0}")]
+    Invalid(&'static str),
+    #[error("kernel {kernel} needs {need}, which this device does not support")]
+    Unsupported { kernel: String, need: String },
+}
+
+pub(super) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), CodeObjectError> {
+    holds
+        .then_some(())
+        .ok_or(CodeObjectError::Invalid(otherwise))
+}
+
+#[derive(Debug)]
+struct Segment {
+    /// Its place in the image. What `bytes` does not cover is zero.
+    span: Range<u64>,
+    bytes: Vec<u8>,
+    executable: bool,
+    writable: bool,
+}
+
+/// The 8 bytes at `offset` hold the address of `target`. Both are offsets into the image.
+#[derive(Debug)]
+struct Relocation {
+    offset: usize,
+    target: u64,
+}
+
+#[derive(Debug)]
+pub struct CodeObject {
+    segments: Vec<Segment>,
+    relocations: Vec<Relocation>,
+    image_size: u64,
+    kernels: Vec<KernelInfo>,
+    global_variable_bytes: u64,
+    printf_formats: PrintfFormats,
+}
+
+impl CodeObject {
+    pub(super) fn parse(data: &[u8], target: &Target) -> Result<Self, CodeObjectError> {
+        // The ELF reader wants its structures aligned, and a slice of a binary is anywhere.
+        let mut words = vec![0u64; data.len().div_ceil(8)];
+        let aligned = &mut object::bytes_of_slice_mut(&mut words)[..data.len()];
+        aligned.copy_from_slice(data);
+        let data = &*aligned;
+
+        let header = Elf::parse(data)?;
+        header.endian()?;
+        let shared = header.e_machine(Le) == elf::EM_AMDGPU && header.e_type(Le) == elf::ET_DYN;
+        ensure(shared, "it is not a linked AMDGPU object")?;
+        let segments = read_segments(header, data)?;
+        let image_size = segments.last().map_or(0, |segment| segment.span.end);
+
+        let sections = header.sections(Le, data)?;
+        let symbols = sections.symbols(Le, data, elf::SHT_SYMTAB)?;
+        let mut addresses = HashMap::new();
+        let mut global_variable_bytes = 0u64;
+        for symbol in symbols.iter().filter(|s| s.st_type() == elf::STT_OBJECT) {
+            let address = symbol.st_value(Le);
+            addresses.insert(symbols.symbol_name(Le, symbol)?, address);
+            if (segments.iter()).any(|s| s.writable && s.span.contains(&address)) {
+                global_variable_bytes = global_variable_bytes.saturating_add(symbol.st_size(Le));
+            }
+        }
+
+        let mut kernels = Vec::new();
+        for note in metadata::parse(metadata_note(header, data)?, target)? {
+            let address = addresses.get(note.symbol.as_bytes());
+            let found = address.and_then(|&address| read_descriptor(&segments, address));
+            let (descriptor, entry) =
+                found.ok_or(CodeObjectError::Invalid("a kernel has no valid descriptor"))?;
+            kernels.push(note.into_info(descriptor, entry)?);
+        }
+
+        let constants = segments.iter().filter(|s| !s.executable && !s.writable);
+        let constants = constants.map(|s| (s.span.start, s.bytes.clone()));
+        Ok(Self {
+            relocations: read_relocations(header, data, image_size)?,
+            printf_formats: PrintfFormats::new(constants.collect()),
+            segments,
+            image_size,
+            kernels,
+            global_variable_bytes,
+        })
+    }
+
+    pub fn kernels(&self) -> &[KernelInfo] {
+        &self.kernels
+    }
+
+    pub fn image_size(&self) -> u64 {
+        self.image_size
+    }
+
+    /// What GPU memory must hold from `load_address` on, which must be aligned to a page.
+    pub fn image(&self, load_address: u64) -> Vec<u8> {
+        let mut image = vec![0; self.image_size as usize];
+        for Segment { span, bytes, .. } in &self.segments {
+            image[span.start as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+        for &Relocation { offset, target } in &self.relocations {
+            let address = load_address.wrapping_add(target);
+            image[offset..][..8].copy_from_slice(&address.to_le_bytes());
+        }
+        image
+    }
+
+    /// The storage that program-scope variables in the global address space take.
+    pub fn global_variable_bytes(&self) -> u64 {
+        self.global_variable_bytes
+    }
+
+    pub fn printf_formats(&self) -> &PrintfFormats {
+        &self.printf_formats
+    }
+}
+
+fn read_segments(header: &Elf, data: &[u8]) -> Result<Vec<Segment>, CodeObjectError> {
+    let mut segments: Vec<Segment> = Vec::new();
+    for segment in header.program_headers(Le, data)? {
+        if segment.p_type(Le) != elf::PT_LOAD {
+            continue;
+        }
+        let (start, size) = (segment.p_vaddr(Le), segment.p_memsz(Le));
+        let end = start.saturating_add(size);
+        ensure(
+            end <= MAX_IMAGE_BYTES,
+            "its code and variables exceed 2 GiB",
+        )?;
+        let in_order = segments.last().is_none_or(|last| last.span.end <= start);
+        let bytes = segment.data(Le, data).ok();
+        let bytes = bytes.filter(|bytes| in_order && bytes.len() as u64 <= size);
+        let flags = segment.p_flags(Le);
+        segments.push(Segment {
+            span: start..end,
+            bytes: (bytes.ok_or(CodeObjectError::Invalid("a segment is misplaced"))?).to_vec(),
+            executable: flags.contains(elf::PF_X),
+            writable: flags.contains(elf::PF_W),
+        });
+    }
+    ensure(!segments.is_empty(), "it has nothing to load")?;
+    Ok(segments)
+}
+
+fn metadata_note<'a>(header: &Elf, data: &'a [u8]) -> Result<&'a [u8], CodeObjectError> {
+    for segment in header.program_headers(Le, data)? {
+        for note in segment.notes(Le, data)?.into_iter().flatten() {
+            let note = note?;
+            if note.name() == b"AMDGPU" && note.n_type(Le).0 == NT_AMDGPU_METADATA {
+                return Ok(note.desc());
+            }
+        }
+    }
+    Err(CodeObjectError::Invalid("it has no metadata"))
+}
+
+fn read_relocations(
+    header: &Elf,
+    data: &[u8],
+    image_size: u64,
+) -> Result<Vec<Relocation>, CodeObjectError> {
+    let sections = header.sections(Le, data)?;
+    let symbols = sections.symbols(Le, data, elf::SHT_DYNSYM)?;
+    let mut relocations = Vec::new();
+    for section in sections.iter() {
+        let entries = section.rela(Le, data)?.map(|(entries, _)| entries);
+        for entry in entries.unwrap_or_default() {
+            let base = match entry.r_type(Le, false).0 {
+                R_AMDGPU_RELATIVE64 => 0,
+                R_AMDGPU_ABS64 => {
+                    let symbol = symbols.symbol(SymbolIndex(entry.r_sym(Le, false) as usize))?;
+                    ensure(!symbol.is_undefined(Le), "it needs an undefined symbol")?;
+                    symbol.st_value(Le)
+                }
+                _ => return Err(CodeObjectError::Invalid("it has an unknown relocation")),
+            };
+            let offset = entry.r_offset(Le);
+            let inside = offset.saturating_add(8) <= image_size;
+            ensure(inside, "a relocation lies outside the image")?;
+            relocations.push(Relocation {
+                offset: offset as usize,
+                target: base.wrapping_add_signed(entry.r_addend(Le)),
+            });
+        }
+    }
+    Ok(relocations)
+}
+
+/// The descriptor at `address` and the entry point that it names. The layout is that of "Code
+/// Object V3 Kernel Descriptor" in LLVM's AMDGPU guide.
+fn read_descriptor(segments: &[Segment], address: u64) -> Option<(KernelDescriptor, u64)> {
+    let segment = segments.iter().find(|s| s.span.contains(&address))?;
+    let bytes = segment
+        .bytes
+        .get((address - segment.span.start) as usize..)?;
+    let bytes: &[u8; DESCRIPTOR_BYTES] = bytes.first_chunk()?;
+    let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|index| bytes[at + index]));
+    let entry = address.wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32);
+    let in_code = (segments.iter()).any(|s| s.executable && s.span.contains(&entry));
+    let descriptor = KernelDescriptor {
+        group_segment_size: word(0),
+        private_segment_size: word(4),
+        kernarg_size: word(8),
+        rsrc3: word(44),
+        rsrc1: word(48),
+        rsrc2: word(52),
+        properties: word(56) as u16,
+    };
+    (in_code && entry.is_multiple_of(ENTRY_ALIGNMENT)).then_some((descriptor, entry))
+}

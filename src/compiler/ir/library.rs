@@ -1,0 +1,74 @@
+//! Settings for the ROCm device libraries, and replacements for functions that they get wrong.
+
+use std::fmt::Write;
+
+use crate::compiler::options::CodeFlags;
+use crate::compiler::target::Target;
+
+/// Some versions of clang define this control themselves; ours replaces theirs.
+pub(super) const ABI_VERSION: &str = "@__oclc_ABI_version =";
+
+/// The constants on which the libraries branch. They ship as one file for each value, but an old
+/// release has no file for a new GPU.
+pub(super) fn controls(target: &Target, flags: CodeFlags) -> Result<String, String> {
+    let isa = target.isa_version();
+    let isa = isa.ok_or_else(|| format!("{} is not an AMD GPU", target.processor))?;
+    let flag = |flag| u32::from(flags.contains(flag));
+    let controls = [
+        ("ABI_version", "i32", 500),
+        ("ISA_version", "i32", isa),
+        ("wavefrontsize64", "i8", u32::from(target.wave_size == 64)),
+        (
+            "wavefrontsize_log2",
+            "i32",
+            target.wave_size.trailing_zeros(),
+        ),
+        ("daz_opt", "i8", flag(CodeFlags::FLUSH_DENORMALS)),
+        ("finite_only_opt", "i8", flag(CodeFlags::FINITE_ONLY)),
+        ("unsafe_math_opt", "i8", flag(CodeFlags::UNSAFE_MATH)),
+        (
+            "correctly_rounded_sqrt32",
+            "i8",
+            flag(CodeFlags::EXACT_SQRT),
+        ),
+    ];
+    let mut text = String::new();
+    for (name, kind, value) in controls {
+        let _ = writeln!(
+            text,
+            "@__oclc_{name} = linkonce_odr hidden addrspace(4) constant {kind} {value}"
+        );
+    }
+    Ok(text)
+}
+
+/// The libraries compute the linear id from the enqueued local size, which is wrong in a partial
+/// work-group. Their sub-group and work-group functions all build on it. A definition in the
+/// program takes the place of theirs.
+const LOCAL_LINEAR_ID: &str = "
+define linkonce_odr hidden i64 @__ockl_get_local_linear_id() alwaysinline nounwind {
+  %x = call i64 @__ockl_get_local_id(i32 0)
+  %y = call i64 @__ockl_get_local_id(i32 1)
+  %z = call i64 @__ockl_get_local_id(i32 2)
+  %width = call i64 @__ockl_get_local_size(i32 0)
+  %height = call i64 @__ockl_get_local_size(i32 1)
+  %rows_below = mul nuw i64 %z, %height
+  %row = add nuw i64 %rows_below, %y
+  %items_before = mul nuw i64 %row, %width
+  %id = add nuw i64 %items_before, %x
+  ret i64 %id
+}
+";
+
+pub(super) fn corrections(declared: &[&str]) -> String {
+    if declared.contains(&"__ockl_get_local_linear_id") {
+        return String::new();
+    }
+    let mut text = String::from(LOCAL_LINEAR_ID);
+    for callee in ["__ockl_get_local_id", "__ockl_get_local_size"] {
+        if !declared.contains(&callee) {
+            let _ = writeln!(text, "declare i64 @{callee}(i32)");
+        }
+    }
+    text
+}

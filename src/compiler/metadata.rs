@@ -1,0 +1,198 @@
+//! The MessagePack note in which a version 5 code object describes its kernels.
+
+use serde::Deserialize;
+
+use super::code_object::{CodeObjectError, ensure};
+use super::kernel::{Arg, ArgKind, HiddenArg, HiddenKind, KernelDescriptor, KernelInfo};
+use super::target::Target;
+
+const MAX_KERNARG_BYTES: u32 = 1 << 20;
+const MAX_WORK_GROUP_SIZE: u32 = 1024;
+
+#[derive(Deserialize)]
+struct Note {
+    #[serde(rename = "amdhsa.version")]
+    version: [u32; 2],
+    #[serde(rename = "amdhsa.target")]
+    target: String,
+    #[serde(rename = "amdhsa.kernels", default)]
+    kernels: Vec<KernelNote>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct KernelNote {
+    #[serde(rename = ".name")]
+    name: String,
+    /// The symbol of the kernel descriptor.
+    #[serde(rename = ".symbol")]
+    pub symbol: String,
+    #[serde(rename = ".args", default)]
+    args: Vec<ArgNote>,
+    #[serde(rename = ".kernarg_segment_size")]
+    kernarg_size: u32,
+    #[serde(rename = ".kernarg_segment_align")]
+    kernarg_align: u32,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_size: u32,
+    #[serde(rename = ".reqd_workgroup_size")]
+    required_size: Option<[u32; 3]>,
+    #[serde(rename = ".workgroup_size_hint")]
+    size_hint: Option<[u32; 3]>,
+    #[serde(rename = ".vec_type_hint")]
+    type_hint: Option<String>,
+    #[serde(rename = ".uniform_work_group_size", default)]
+    uniform: u32,
+    #[serde(rename = ".uses_dynamic_stack", default)]
+    dynamic_stack: bool,
+    #[serde(rename = ".vgpr_spill_count", default)]
+    spills: u32,
+    #[serde(rename = ".wavefront_size")]
+    wave_size: u32,
+}
+
+#[derive(Deserialize)]
+struct ArgNote {
+    #[serde(rename = ".offset")]
+    offset: u32,
+    #[serde(rename = ".size")]
+    size: u32,
+    #[serde(rename = ".value_kind")]
+    kind: String,
+    #[serde(rename = ".address_space")]
+    address_space: Option<String>,
+    #[serde(rename = ".pointee_align")]
+    pointee_align: Option<u32>,
+    #[serde(rename = ".name")]
+    name: Option<String>,
+    #[serde(rename = ".type_name", default)]
+    type_name: String,
+    #[serde(rename = ".is_const", default)]
+    is_const: bool,
+    #[serde(rename = ".is_restrict", default)]
+    is_restrict: bool,
+    #[serde(rename = ".is_volatile", default)]
+    is_volatile: bool,
+}
+
+pub(super) fn parse(bytes: &[u8], target: &Target) -> Result<Vec<KernelNote>, CodeObjectError> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+    reader.set_max_depth(16);
+    let note = Note::deserialize(&mut reader)?;
+    ensure(note.version == [1, 2], "it is not of version 5")?;
+    let same_gpu = note.target.strip_prefix("amdgcn-amd-amdhsa--") == Some(target.processor)
+        && note.kernels.iter().all(|k| k.wave_size == target.wave_size);
+    ensure(same_gpu, "it is for another GPU")?;
+    Ok(note.kernels)
+}
+
+impl KernelNote {
+    pub fn into_info(
+        self,
+        descriptor: KernelDescriptor,
+        entry_offset: u64,
+    ) -> Result<KernelInfo, CodeObjectError> {
+        ensure(
+            self.kernarg_size <= MAX_KERNARG_BYTES && self.kernarg_align.is_power_of_two(),
+            "a kernel's arguments are over 1 MiB or have no valid alignment",
+        )?;
+        let volume = |size: [u32; 3]| size.into_iter().fold(1, u32::saturating_mul);
+        let max_work_group_size = self.required_size.map_or(self.max_size, volume);
+        if !(1..=MAX_WORK_GROUP_SIZE.min(self.max_size)).contains(&max_work_group_size) {
+            return Err(self.unsupported(&format!("work-groups of {max_work_group_size} items")));
+        }
+        let (mut args, mut hidden_args) = (Vec::new(), Vec::new());
+        for arg in &self.args {
+            let (offset, size) = (arg.offset, arg.size);
+            let inside = offset.saturating_add(size) <= self.kernarg_size;
+            ensure(inside, "an argument lies outside its kernel's segment")?;
+            if let Some(name) = arg.kind.strip_prefix("hidden_") {
+                let kind = hidden_kind(name).ok_or_else(|| self.unsupported(&arg.kind))?;
+                let sized = size <= 8 || kind == HiddenKind::Unused;
+                ensure(sized, "a hidden argument has the wrong size")?;
+                hidden_args.push(HiddenArg { offset, size, kind });
+            } else {
+                args.push(self.explicit(arg)?);
+            }
+        }
+        Ok(KernelInfo {
+            attributes: self.attributes(),
+            name: self.name,
+            entry_offset,
+            descriptor,
+            kernarg_size: self.kernarg_size,
+            kernarg_align: self.kernarg_align,
+            max_work_group_size,
+            required_work_group_size: self.required_size,
+            uniform_work_groups: self.uniform != 0,
+            uses_dynamic_stack: self.dynamic_stack,
+            spilled_registers: self.spills,
+            args,
+            hidden_args,
+        })
+    }
+
+    fn explicit(&self, arg: &ArgNote) -> Result<Arg, CodeObjectError> {
+        let align = arg.pointee_align.unwrap_or(1);
+        let kind = match (arg.kind.as_str(), arg.address_space.as_deref(), arg.size) {
+            ("by_value", _, _) => ArgKind::Value,
+            ("global_buffer", Some("global"), 8) => ArgKind::Global,
+            ("global_buffer", Some("constant"), 8) => ArgKind::Constant,
+            ("dynamic_shared_pointer", _, 4) if align.is_power_of_two() => ArgKind::Local { align },
+            (kind, _, _) => {
+                let need = format!("an argument of type {} ({kind})", arg.type_name);
+                return Err(self.unsupported(&need));
+            }
+        };
+        Ok(Arg {
+            offset: arg.offset,
+            size: arg.size,
+            kind,
+            name: arg.name.clone(),
+            type_name: arg.type_name.clone(),
+            is_const: arg.is_const || kind == ArgKind::Constant,
+            is_restrict: arg.is_restrict,
+            is_volatile: arg.is_volatile,
+        })
+    }
+
+    fn attributes(&self) -> String {
+        let sized =
+            |name, size: Option<[u32; 3]>| size.map(|[x, y, z]| format!("{name}({x},{y},{z})"));
+        let attributes = [
+            sized("reqd_work_group_size", self.required_size),
+            sized("work_group_size_hint", self.size_hint),
+            (self.type_hint.as_ref()).map(|name| format!("vec_type_hint({name})")),
+        ];
+        let attributes: Vec<_> = attributes.into_iter().flatten().collect();
+        attributes.join(" ")
+    }
+
+    fn unsupported(&self, need: &str) -> CodeObjectError {
+        CodeObjectError::Unsupported {
+            kernel: self.name.clone(),
+            need: need.into(),
+        }
+    }
+}
+
+fn hidden_kind(name: &str) -> Option<HiddenKind> {
+    let suffixes = ["_x", "_y", "_z"].into_iter().enumerate();
+    let mut on_axis = suffixes.filter_map(|(axis, end)| Some((name.strip_suffix(end)?, axis)));
+    Some(match on_axis.next().unwrap_or((name, 0)) {
+        ("block_count", axis) => HiddenKind::BlockCount(axis),
+        ("group_size", axis) => HiddenKind::GroupSize(axis),
+        ("remainder", axis) => HiddenKind::Remainder(axis),
+        ("global_offset", axis) => HiddenKind::GlobalOffset(axis),
+        ("grid_dims", _) => HiddenKind::GridDims,
+        ("printf_buffer", _) => HiddenKind::PrintfBuffer,
+        ("dynamic_lds_size", _) => HiddenKind::DynamicLdsSize,
+        // LLVM lists these whenever it cannot prove them unused. Code that does use them is
+        // refused by the names of the functions that it calls.
+        (
+            "none" | "hostcall_buffer" | "heap_v1" | "default_queue" | "completion_action"
+            | "multigrid_sync_arg" | "queue_ptr",
+            _,
+        ) => HiddenKind::Unused,
+        _ => return None,
+    })
+}

@@ -1,0 +1,71 @@
+//! The GPU that code is built for, and the language it offers.
+
+use std::fmt::Write;
+
+use super::options::Language;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// LLVM's name for the GPU, such as `gfx1100`.
+    pub processor: &'static str,
+    pub wave_size: u32,
+    /// Every extension that the device reports. Each becomes a macro.
+    pub extensions: Vec<&'static str>,
+    /// Every `__opencl_c_*` feature that the device reports.
+    pub features: Vec<&'static str>,
+}
+
+/// Macros that clang's OpenCL header may define whatever `-cl-ext` says.
+const HEADER_MACROS: &[&str] = &[
+    "__opencl_c_atomic_order_acq_rel",
+    "__opencl_c_atomic_order_seq_cst",
+    "__opencl_c_atomic_scope_all_devices",
+    "__opencl_c_atomic_scope_device",
+    "__opencl_c_device_enqueue",
+    "__opencl_c_generic_address_space",
+    "__opencl_c_images",
+    "__opencl_c_pipes",
+    "__opencl_c_program_scope_global_variables",
+    "__opencl_c_read_write_images",
+    "__opencl_c_work_group_collective_functions",
+    "cl_khr_depth_images",
+];
+
+impl Target {
+    /// The number by which the device libraries know the processor: 11000 for gfx1100, 9010 for
+    /// gfx90a.
+    pub(super) fn isa_version(&self) -> Option<u32> {
+        let digits = self.processor.strip_prefix("gfx")?;
+        let (major, rest) = digits.split_at_checked(digits.len().checked_sub(2)?)?;
+        let rest = u32::from_str_radix(rest, 16).ok()?;
+        Some(major.parse::<u32>().ok()? * 1000 + rest / 16 * 100 + rest % 16)
+    }
+
+    /// Arguments that make clang's language checks and its OpenCL header follow the two lists.
+    pub(super) fn language_arguments(&self, language: Language) -> Vec<String> {
+        let names = self.extensions.iter().chain(&self.features);
+        let enabled = names.fold("-cl-ext=-all".to_string(), |flag, name| flag + ",+" + name);
+        let mut arguments = vec!["-Xclang".into(), enabled];
+        if language == Language::Cl3_0 {
+            // Some features are known to the header alone.
+            arguments.extend(self.features.iter().map(|name| format!("-D{name}=1")));
+        }
+        arguments
+    }
+
+    /// Directives that make the predefined macros follow the two lists.
+    pub(super) fn macro_directives(&self, language: Language) -> String {
+        let features = match language >= Language::Cl2_0 {
+            true => self.features.as_slice(),
+            false => &[],
+        };
+        let mut text = String::from("#undef __OPENCL_VERSION__\n#define __OPENCL_VERSION__ 300\n");
+        for name in HEADER_MACROS {
+            let _ = writeln!(text, "#undef {name}");
+        }
+        for name in self.extensions.iter().chain(features) {
+            let _ = writeln!(text, "#undef {name}\n#define {name} 1");
+        }
+        text
+    }
+}
