@@ -49,7 +49,7 @@ pub unsafe trait AddressSpace: Sync {
 }
 
 /// The instruction set and register layout of a chip.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Isa {
     Gfx1100,

@@ -1,0 +1,160 @@
+//! Decoded code, kept between dispatches.
+//!
+//! Code is decoded in blocks that end at the first jump. A block remembers its words, and each
+//! thread of each dispatch compares them with memory before its first use. So reused memory never
+//! runs stale code, and a fetch that would fault does.
+
+use crate::Access;
+use crate::decode::{Target, decode};
+use crate::exec::Trap;
+use crate::inst::{Inst, Kind};
+use crate::tlb::Tlb;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+const MAX_BLOCK_WORDS: usize = 1024;
+/// A cache that holds this many words starts afresh.
+const MAX_CACHED_WORDS: usize = 1 << 19;
+
+pub struct Block {
+    pub start: u64,
+    words: Vec<u32>,
+    /// Each with its offset in words. Those that do nothing are left out.
+    pub insts: Vec<(Inst, u16)>,
+    pub vgprs: usize,
+}
+
+impl Block {
+    #[inline(always)]
+    pub fn end(&self) -> u64 {
+        self.address(self.words.len())
+    }
+
+    #[inline(always)]
+    pub fn address(&self, word: usize) -> u64 {
+        self.start.wrapping_add(4 * word as u64)
+    }
+
+    /// A failed fetch ends the block, and faults only if it is the first instruction's.
+    fn decode(target: Target, start: u64, tlb: &mut Tlb) -> Result<Self, Box<Trap>> {
+        let mut block = Self {
+            start,
+            words: Vec::new(),
+            insts: Vec::new(),
+            vgprs: 0,
+        };
+        while block.words.len() < MAX_BLOCK_WORDS {
+            let (offset, mut failure) = (block.words.len(), None);
+            let decoded = decode(target, block.end(), &mut || {
+                let word = tlb
+                    .read(block.end(), Access::Execute)
+                    .map_err(|trap| failure = Some(trap))
+                    .ok()?;
+                block.words.push(word);
+                Some(word)
+            });
+            let Some(inst) = decoded else {
+                block.words.truncate(offset);
+                return failure.filter(|_| offset == 0).map_or(Ok(block), Err);
+            };
+            block.vgprs = block.vgprs.max(inst.vgprs.into());
+            let ends = matches!(inst.kind, Kind::Flow(_));
+            if !matches!(inst.kind, Kind::Nop) {
+                block.insts.push((inst, offset as u16));
+            }
+            if ends {
+                break;
+            }
+        }
+        Ok(block)
+    }
+
+    fn is_current(&self, tlb: &mut Tlb) -> bool {
+        let mut words = self.words.iter().enumerate();
+        words.all(|(index, &word)| {
+            tlb.read(self.address(index), Access::Execute)
+                .is_ok_and(|now| now == word)
+        })
+    }
+}
+
+#[derive(Default)]
+struct Blocks {
+    by_start: HashMap<(Target, u64), Arc<Block>>,
+    words: usize,
+}
+
+impl Blocks {
+    fn insert(&mut self, target: Target, block: &Arc<Block>) {
+        if self.words > MAX_CACHED_WORDS {
+            *self = Self::default();
+        }
+        self.words += block.words.len();
+        self.by_start.insert((target, block.start), block.clone());
+    }
+}
+
+/// The blocks of a GPU, which may be out of date.
+#[derive(Default)]
+pub struct SharedCode(Mutex<Blocks>);
+
+const RECENT: usize = 512;
+
+/// The blocks that one thread has checked during one dispatch.
+pub struct CheckedCode<'a> {
+    shared: &'a SharedCode,
+    target: Target,
+    checked: Blocks,
+    recent: Box<[Option<Arc<Block>>; RECENT]>,
+}
+
+impl<'a> CheckedCode<'a> {
+    pub fn new(shared: &'a SharedCode, target: Target) -> Self {
+        Self {
+            shared,
+            target,
+            checked: Blocks::default(),
+            recent: Box::new([const { None }; RECENT]),
+        }
+    }
+
+    pub fn forget(&mut self) {
+        *self = Self::new(self.shared, self.target);
+    }
+
+    #[inline(always)]
+    pub fn block(&mut self, pc: u64, tlb: &mut Tlb) -> Result<&Block, Box<Trap>> {
+        let index = (pc / 4) as usize % RECENT;
+        let block = match self.recent[index].take() {
+            Some(block) if block.start == pc => block,
+            _ => self.find(pc, tlb)?,
+        };
+        Ok(self.recent[index].insert(block))
+    }
+
+    #[inline(never)]
+    fn find(&mut self, pc: u64, tlb: &mut Tlb) -> Result<Arc<Block>, Box<Trap>> {
+        let key = (self.target, pc);
+        if let Some(block) = self.checked.by_start.get(&key) {
+            return Ok(block.clone());
+        }
+        if !pc.is_multiple_of(4) {
+            return Err(Trap::violation(
+                0,
+                "a jump to an address that is no multiple of 4",
+            ));
+        }
+        let shared = || self.shared.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = shared().by_start.get(&key).cloned();
+        let block = match known {
+            Some(block) if block.is_current(tlb) => block,
+            _ => {
+                let block = Arc::new(Block::decode(self.target, pc, tlb)?);
+                shared().insert(self.target, &block);
+                block
+            }
+        };
+        self.checked.insert(self.target, &block);
+        Ok(block)
+    }
+}

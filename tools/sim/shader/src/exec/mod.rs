@@ -1,0 +1,270 @@
+//! Runs one wave for a time slice.
+
+mod address;
+pub mod host_memory;
+mod memory;
+mod moves;
+mod vector;
+
+use crate::code::CheckedCode;
+use crate::float::Mode;
+use crate::host::{Level, Simd, compile_for};
+use crate::inst::{Condition, Flow, HardwareRegister, Inst, Kind, ScalarInst, State, sreg};
+use crate::launch::Launch;
+use crate::ops::Type;
+use crate::ops::scalar::ScalarForm;
+use crate::tlb::{Span, Tlb};
+use crate::wave::{Status, Wave};
+use crate::{Access, Dispatch, GpuAddress};
+use std::sync::atomic::{Ordering, fence};
+
+/// Why a wave cannot go on. Boxed wherever it is returned, to keep the good path small.
+pub enum Trap {
+    Fault {
+        address: GpuAddress,
+        access: Access,
+        lane: usize,
+    },
+    Violation {
+        reason: String,
+        lane: usize,
+    },
+}
+
+impl Trap {
+    #[cold]
+    pub fn violation(lane: usize, reason: impl Into<String>) -> Box<Self> {
+        Box::new(Self::Violation {
+            reason: reason.into(),
+            lane,
+        })
+    }
+}
+
+pub struct Located {
+    pub trap: Box<Trap>,
+    pub pc: u64,
+    pub name: &'static str,
+}
+
+/// What one thread needs to run the waves of one dispatch.
+pub struct Context<'a> {
+    dispatch: &'a Dispatch<'a>,
+    launch: &'a Launch,
+    tlb: Tlb<'a>,
+    /// The LDS of the wave that is running.
+    lds: Span,
+    buffers: vector::Buffers,
+    transfer: memory::Transfer,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(dispatch: &'a Dispatch<'a>, launch: &'a Launch) -> Self {
+        Self {
+            dispatch,
+            launch,
+            tlb: Tlb::new(dispatch.memory),
+            lds: Span::EMPTY,
+            buffers: vector::Buffers::new(),
+            transfer: memory::Transfer::new(),
+        }
+    }
+
+    /// Runs until the wave waits, ends or has run `slice` instructions. Returns how many it ran.
+    pub fn run(
+        &mut self,
+        simd: Simd,
+        wave: &mut Wave,
+        lds: &mut [u64],
+        code: &mut CheckedCode,
+        slice: u32,
+    ) -> Result<u32, Located> {
+        self.lds = Span::of(lds);
+        match simd.level() {
+            Level::Baseline => self.run_inlined(Level::Baseline, wave, code, slice),
+            // SAFETY: a `Simd` proves that the host has its level.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe { self.run_avx2(wave, code, slice) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => unsafe { self.run_avx512(wave, code, slice) },
+        }
+    }
+
+    compile_for! { Avx2,
+        fn run_avx2(&mut self, wave: &mut Wave, code: &mut CheckedCode, slice: u32) -> Result<u32, Located> {
+            self.run_inlined(Level::Avx2, wave, code, slice)
+        }
+    }
+    compile_for! { Avx512,
+        fn run_avx512(&mut self, wave: &mut Wave, code: &mut CheckedCode, slice: u32) -> Result<u32, Located> {
+            self.run_inlined(Level::Avx512, wave, code, slice)
+        }
+    }
+
+    /// `level` is what the caller was compiled for.
+    #[inline(always)]
+    fn run_inlined(
+        &mut self,
+        level: Level,
+        wave: &mut Wave,
+        code: &mut CheckedCode,
+        slice: u32,
+    ) -> Result<u32, Located> {
+        let mut count = 0;
+        while count < slice {
+            let pc = wave.pc;
+            let block =
+                code.block(pc, &mut self.tlb)
+                    .map_err(|trap| Located { trap, pc, name: "" })?;
+            let locate = |trap, (inst, offset): &(Inst, u16)| Located {
+                trap,
+                pc: block.address((*offset).into()),
+                name: inst.name,
+            };
+            // Checked once here, so that no instruction indexes past the register file.
+            if block.vgprs > wave.vgpr_count
+                && let Some(entry) = block
+                    .insts
+                    .iter()
+                    .find(|(inst, _)| usize::from(inst.vgprs) > wave.vgpr_count)
+            {
+                let (last, allocated) = (entry.0.vgprs - 1, wave.vgpr_count);
+                let reason =
+                    format!("v{last} is beyond the {allocated} VGPRs of COMPUTE_PGM_RSRC1");
+                return Err(locate(Trap::violation(0, reason), entry));
+            }
+            wave.pc = block.end();
+            let length = block.insts.len() as u32 + 1;
+            count += length;
+            wave.cycles = wave.cycles.wrapping_add(length);
+
+            let mut code_changed = false;
+            for entry in &block.insts {
+                let outcome = match &entry.0.kind {
+                    Kind::Vector(inst) => {
+                        self.buffers.run(level, wave, inst);
+                        continue;
+                    }
+                    Kind::Pair(pair) => {
+                        self.buffers.run_pair(level, wave, pair);
+                        continue;
+                    }
+                    Kind::Scalar(inst) => {
+                        scalar(wave, inst);
+                        continue;
+                    }
+                    Kind::Memory(inst) => self.memory(wave, inst),
+                    Kind::ScalarLoad(load) => self.scalar_load(wave, load),
+                    Kind::Move(inst) => {
+                        moves::run(wave, inst);
+                        continue;
+                    }
+                    Kind::State(state) => self.state(wave, state),
+                    Kind::Nop => continue,
+                    Kind::Flow(Flow::Branch { condition, target }) => {
+                        if holds(wave, *condition) {
+                            wave.pc = *target;
+                        }
+                        break;
+                    }
+                    Kind::Flow(Flow::Call { target, link }) => {
+                        wave.pc = wave.scalar(*target);
+                        wave.set_scalar(*link, block.end(), true);
+                        break;
+                    }
+                    Kind::Flow(Flow::InvalidateCode) => {
+                        code_changed = true;
+                        break;
+                    }
+                    Kind::Flow(Flow::Refuse(reason)) => Err(Trap::violation(0, reason)),
+                    Kind::Flow(Flow::Sleep) => return Ok(count),
+                    Kind::Flow(Flow::Barrier) => {
+                        wave.status = Status::AtBarrier;
+                        return Ok(count);
+                    }
+                    Kind::Flow(Flow::End) => {
+                        wave.status = Status::Ended;
+                        return Ok(count);
+                    }
+                };
+                outcome.map_err(|trap| locate(trap, entry))?;
+            }
+            if code_changed {
+                code.forget();
+            }
+        }
+        Ok(count)
+    }
+
+    #[inline(never)]
+    fn state(&self, wave: &mut Wave, state: &State) -> Result<(), Box<Trap>> {
+        match *state {
+            State::Fence => fence(Ordering::SeqCst),
+            State::RealTime { dst, wide } => wave.set_scalar(dst, (self.dispatch.clock)(), wide),
+            State::SetMode { value, shift, mask } => {
+                let mode = wave.mode().0 & !mask | (wave.scalar(value) as u32) << shift & mask;
+                let unmodelled =
+                    mode & !(Mode::UNUSUAL | Mode::DENORM | Mode::DX10_CLAMP | Mode::IEEE);
+                if unmodelled != 0 {
+                    return Err(Trap::violation(
+                        0,
+                        format!("MODE bits {unmodelled:#x} are not modelled"),
+                    ));
+                }
+                wave.set_mode(Mode(mode));
+            }
+            State::Get {
+                dst,
+                register,
+                shift,
+                mask,
+            } => {
+                let apertures = self.dispatch.apertures;
+                let value = match register {
+                    HardwareRegister::Mode => wave.mode().0,
+                    HardwareRegister::MemoryBases => {
+                        (apertures.shared >> 48 << 16 | apertures.private >> 48) as u32
+                    }
+                    HardwareRegister::ScratchLow => wave.scratch as u32,
+                    HardwareRegister::ScratchHigh => (wave.scratch >> 32) as u32,
+                    HardwareRegister::Cycles => wave.cycles & 0xf_ffff,
+                };
+                wave.set_scalar(dst, ((value & mask) >> shift).into(), false);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn holds(wave: &Wave, condition: Condition) -> bool {
+    match condition {
+        Condition::Always => true,
+        Condition::Scc(wanted) => (wave.sgpr(sreg::SCC) != 0) == wanted,
+        Condition::AnyVcc(wanted) => (wave.mask(sreg::VCC) != 0) == wanted,
+        Condition::AnyExec(wanted) => (wave.mask(sreg::EXEC) != 0) == wanted,
+    }
+}
+
+#[inline(always)]
+fn scalar(wave: &mut Wave, inst: &ScalarInst) {
+    let wide = inst.op.result.is_some_and(Type::is_wide);
+    let (a, b) = (wave.scalar(inst.sources[0]), wave.scalar(inst.sources[1]));
+    let mut scc = wave.sgpr(sreg::SCC) != 0;
+    let result = (inst.op.run)(a, b, &mut scc);
+    wave.set_scalar(sreg::SCC, scc.into(), false);
+    let form = inst.op.form;
+    wave.set_scalar(
+        inst.dst,
+        if form == ScalarForm::SaveExec {
+            b
+        } else {
+            result
+        },
+        wide,
+    );
+    if matches!(form, ScalarForm::SaveExec | ScalarForm::WriteExec) {
+        wave.set_scalar(sreg::EXEC, result, wide);
+    }
+}

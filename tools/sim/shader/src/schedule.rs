@@ -1,0 +1,217 @@
+//! Spreads a grid's work-groups over threads, and gives resident waves turns.
+
+use crate::code::{CheckedCode, SharedCode};
+use crate::exec::{Context, Located, Trap};
+use crate::host::{DefaultFloatEnvironment, Simd};
+use crate::launch::{GroupShape, Launch};
+use crate::wave::{POISON, Status, Wave};
+use crate::{Dispatch, Fault, GpuAddress, Stop};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::thread::{self, Scope};
+
+/// Instructions that a wave runs before the next one has a turn.
+const TIME_SLICE: u32 = 4096;
+/// Work-groups that one thread keeps going at once, if none of them ends.
+const RESIDENT_GROUPS: usize = 96;
+/// Instructions after which a grid is worth more threads. Starting one costs about as much.
+const WORTH_THREADS: u64 = 10_000;
+
+/// What the threads of one dispatch share.
+pub struct Grid<'a> {
+    dispatch: &'a Dispatch<'a>,
+    launch: &'a Launch,
+    code: &'a SharedCode,
+    simd: Simd,
+    next_group: AtomicU64,
+    seats: AtomicU32,
+    stop: OnceLock<Stop>,
+}
+
+pub fn run(
+    dispatch: &Dispatch,
+    launch: &Launch,
+    code: &SharedCode,
+    simd: Simd,
+) -> Result<(), Stop> {
+    let grid = Grid {
+        dispatch,
+        launch,
+        code,
+        simd,
+        next_group: 0.into(),
+        seats: 0.into(),
+        stop: OnceLock::new(),
+    };
+    thread::scope(|scope| grid.thread(Some(scope)));
+    grid.stop.into_inner().map_or(Ok(()), Err)
+}
+
+/// The registers, LDS and scratch slots of one work-group. Groups use it one after another.
+struct Seat {
+    shape: GroupShape,
+    waves: Vec<Wave>,
+    lds: Vec<u64>,
+}
+
+impl Seat {
+    fn is_vacant(&self) -> bool {
+        self.waves.iter().all(|wave| wave.status == Status::Ended)
+    }
+}
+
+impl<'a> Grid<'a> {
+    /// Only the calling thread has the scope to start others in.
+    fn thread<'scope>(&'scope self, scope: Option<&'scope Scope<'scope, '_>>) {
+        let _environment = DefaultFloatEnvironment::enter();
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.work(scope)))
+            .unwrap_or_else(|_| Err(Stop::Violation("internal error in the shader core".into())));
+        if let Err(stop) = outcome {
+            self.stop.get_or_init(|| stop);
+        }
+    }
+
+    fn work<'scope>(
+        &'scope self,
+        mut scope: Option<&'scope Scope<'scope, '_>>,
+    ) -> Result<(), Stop> {
+        let mut context = Context::new(self.dispatch, self.launch);
+        let mut code = CheckedCode::new(self.code, self.launch.target);
+        let mut seats: Vec<Seat> = Vec::new();
+        let (mut instructions, mut stalled) = (0, true);
+        loop {
+            // The resident groups may be waiting for one that has not started.
+            if stalled && seats.len() < RESIDENT_GROUPS && self.waiting() > 0 {
+                seats.extend(self.new_seat());
+            }
+            seats.retain_mut(|seat| !seat.is_vacant() || self.start_next_group(seat));
+            if seats.is_empty() {
+                return Ok(());
+            }
+            stalled = true;
+            for seat in &mut seats {
+                if self.stop.get().is_some() || self.dispatch.cancel.load(Relaxed) {
+                    return Err(Stop::Cancelled);
+                }
+                instructions += self.turn(seat, &mut context, &mut code)?;
+                stalled &= !seat.is_vacant();
+            }
+            if let Some(scope) = scope.take_if(|_| instructions > WORTH_THREADS) {
+                for _ in 0..self.waiting().min(spare_cpus()) {
+                    // If the system has no thread to give, those that run do all the work.
+                    let _ = thread::Builder::new()
+                        .name("sim-shader".into())
+                        .spawn_scoped(scope, || self.thread(None));
+                }
+            }
+        }
+    }
+
+    fn waiting(&self) -> u64 {
+        self.launch
+            .groups
+            .saturating_sub(self.next_group.load(Relaxed))
+    }
+
+    /// `None` if the scratch ring is full.
+    fn new_seat(&self) -> Option<Seat> {
+        let Launch {
+            target,
+            vgprs,
+            lds_bytes,
+            waves_per_group,
+            scratch,
+            ..
+        } = *self.launch;
+        let limit = scratch.map_or(u32::MAX, |scratch| scratch.groups);
+        let seat = self
+            .seats
+            .try_update(Relaxed, Relaxed, |taken| (taken < limit).then(|| taken + 1))
+            .ok()?;
+        let slot = |wave| {
+            scratch.map_or(0, |scratch| {
+                scratch.slot_address(seat * waves_per_group + wave)
+            })
+        };
+        Some(Seat {
+            shape: GroupShape::default(),
+            waves: (0..waves_per_group)
+                .map(|wave| Wave::new(target.wave64, vgprs, slot(wave)))
+                .collect(),
+            lds: vec![0; lds_bytes as usize / 8],
+        })
+    }
+
+    fn start_next_group(&self, seat: &mut Seat) -> bool {
+        let index = self.next_group.fetch_add(1, Relaxed);
+        if index >= self.launch.groups {
+            return false;
+        }
+        seat.shape = self.launch.shape(index);
+        seat.lds.fill(u64::from(POISON) * 0x1_0000_0001);
+        for (index, wave) in (0..).zip(&mut seat.waves) {
+            self.launch.start(wave, &seat.shape, index);
+        }
+        true
+    }
+
+    /// Runs a group for about one time slice per wave. Returns the instructions that it ran.
+    fn turn(
+        &self,
+        seat: &mut Seat,
+        context: &mut Context,
+        code: &mut CheckedCode,
+    ) -> Result<u64, Stop> {
+        let mut instructions = 0;
+        while instructions < u64::from(TIME_SLICE) * seat.waves.len() as u64 {
+            // Last wave first: code that lacks a barrier tends to expect the opposite.
+            for (index, wave) in seat.waves.iter_mut().enumerate().rev() {
+                if wave.status == Status::Running {
+                    let ran = context.run(self.simd, wave, &mut seat.lds, code, TIME_SLICE);
+                    instructions += u64::from(
+                        ran.map_err(|trap| describe(trap, &seat.shape, index * wave.lanes()))?,
+                    );
+                }
+            }
+            if seat.is_vacant() || seat.waves.iter().any(|wave| wave.status == Status::Running) {
+                break;
+            }
+            // A barrier does not wait for waves that have ended (ISA, S_BARRIER).
+            for wave in seat
+                .waves
+                .iter_mut()
+                .filter(|wave| wave.status == Status::AtBarrier)
+            {
+                wave.status = Status::Running;
+            }
+        }
+        Ok(instructions)
+    }
+}
+
+fn spare_cpus() -> u64 {
+    static CPUS: OnceLock<u64> = OnceLock::new();
+    *CPUS.get_or_init(|| thread::available_parallelism().map_or(1, usize::from) as u64) - 1
+}
+
+fn describe(Located { trap, pc, name }: Located, shape: &GroupShape, first_item: usize) -> Stop {
+    let work_item = |lane| shape.work_item((first_item + lane) as u32);
+    let pc = GpuAddress(crate::tlb::truncate(pc));
+    match *trap {
+        Trap::Fault {
+            address,
+            access,
+            lane,
+        } => Stop::Fault(Fault {
+            address,
+            access,
+            pc,
+            work_item: work_item(lane),
+        }),
+        Trap::Violation { reason, lane } => {
+            let name = if name.is_empty() { "instruction" } else { name };
+            Stop::Violation(format!("{name} at pc {pc}, {}: {reason}", work_item(lane)))
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The registers of one wave.
+
+use crate::float::Mode;
+use crate::inst::{Scalar, flush, sreg};
+use crate::ops::lanes::{LANES, Row};
+
+/// What registers and LDS hold before they are written. As an address it is in the hole.
+pub const POISON: u32 = 0xdead_beef;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Running,
+    AtBarrier,
+    Ended,
+}
+
+pub struct Wave {
+    pub pc: u64,
+    pub status: Status,
+    /// Indexed by [`sreg`]. A `u8` cannot be out of bounds, even as the start of a pair.
+    pub sgprs: [u32; 257],
+    /// All registers of lanes 0 to 31, then in wave64 all those of lanes 32 to 63.
+    pub vgprs: Vec<Row>,
+    pub vgpr_count: usize,
+    pub wave64: bool,
+    mode: Mode,
+    /// The [`flush`] sets that the mode flushes in sources and in results.
+    pub flush_sources: u8,
+    pub flush_results: u8,
+    /// The address of this wave's scratch slot.
+    pub scratch: u64,
+    /// Instructions run so far, which stand in for cycles.
+    pub cycles: u32,
+}
+
+impl Wave {
+    pub fn new(wave64: bool, vgpr_count: usize, scratch: u64) -> Self {
+        Self {
+            pc: 0,
+            status: Status::Ended,
+            sgprs: [0; 257],
+            vgprs: vec![Row::ZERO; vgpr_count << u8::from(wave64)],
+            vgpr_count,
+            wave64,
+            mode: Mode(0),
+            flush_sources: 0,
+            flush_results: 0,
+            scratch,
+            cycles: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// In each FP_DENORM field, bit 0 allows denormal sources and bit 1 denormal results.
+    pub fn set_mode(&mut self, mode: Mode) {
+        let flushed = |bit: u32| {
+            let set = |field: u32, set: u8| if mode.has(1 << (field + bit)) { 0 } else { set };
+            flush::ALWAYS | set(4, flush::F32) | set(6, flush::F16_F64)
+        };
+        (self.mode, self.flush_sources, self.flush_results) = (mode, flushed(0), flushed(1));
+    }
+
+    #[inline(always)]
+    pub fn halves(&self) -> usize {
+        1 + usize::from(self.wave64)
+    }
+
+    #[inline(always)]
+    pub fn lanes(&self) -> usize {
+        LANES * self.halves()
+    }
+
+    #[inline(always)]
+    pub fn vgpr(&self, half: usize, register: impl Into<usize>) -> &Row {
+        &self.vgprs[half * self.vgpr_count + register.into()]
+    }
+
+    #[inline(always)]
+    pub fn vgpr_mut(&mut self, half: usize, register: impl Into<usize>) -> &mut Row {
+        &mut self.vgprs[half * self.vgpr_count + register.into()]
+    }
+
+    #[inline(always)]
+    pub fn sgpr(&self, register: u8) -> u32 {
+        self.sgprs[usize::from(register)]
+    }
+
+    #[inline(always)]
+    pub fn sgpr_pair(&self, register: u8) -> u64 {
+        u64::from(self.sgprs[usize::from(register) + 1]) << 32 | u64::from(self.sgpr(register))
+    }
+
+    /// The high word means something only if the operand has 64 bits.
+    #[inline(always)]
+    pub fn scalar(&self, operand: Scalar) -> u64 {
+        match operand {
+            Scalar::Register(register) => self.sgpr_pair(register),
+            Scalar::Constant(value) => value,
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_scalar(&mut self, register: u8, value: u64, wide: bool) {
+        self.sgprs[usize::from(register)] = value as u32;
+        if wide {
+            self.sgprs[usize::from(register) + 1] = (value >> 32) as u32;
+        }
+    }
+
+    /// EXEC or VCC, as wide as the wave.
+    #[inline(always)]
+    pub fn mask(&self, register: u8) -> u64 {
+        if self.wave64 {
+            self.sgpr_pair(register)
+        } else {
+            self.sgpr(register).into()
+        }
+    }
+
+    #[inline(always)]
+    pub fn exec(&self, half: usize) -> u32 {
+        self.sgpr(sreg::EXEC + half as u8)
+    }
+}
