@@ -137,7 +137,7 @@ impl Compiler {
         Outcome { log, result }
     }
 
-    fn toolchain(&self, target: &Target) -> Result<Arc<Toolchain>, String> {
+    pub fn toolchain(&self, target: &Target) -> Result<Arc<Toolchain>, String> {
         let mut chosen = self.chosen.lock();
         if let Some(toolchain) = chosen.get(target.processor) {
             return Ok(toolchain.clone());

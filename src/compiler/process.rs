@@ -32,10 +32,8 @@ pub(super) fn filter(
     let diagnosed = messages.lines().any(reports_failure);
     match status {
         Some(status) if status.signal().is_some() => Err(format!("{name} crashed ({status})")),
-        Some(status) if !status.success() && !(diagnosed && status.code() == Some(1)) => {
-            Err(format!("{name} failed ({status})"))
-        }
-        Some(status) if !status.success() => Err(String::new()),
+        Some(status) if diagnosed && status.code() == Some(1) => Err(String::new()),
+        Some(status) if !status.success() => Err(format!("{name} failed ({status})")),
         None if diagnosed => Err(String::new()),
         _ if output.is_empty() => Err(format!("{name} ended without writing any output")),
         _ => Ok(output),

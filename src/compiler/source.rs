@@ -87,7 +87,7 @@ impl<'a> Source<'a> {
 
     /// The text that clang reads: our directives, then the user's lines under their own numbers.
     pub fn unit(&self, target: &Target, sealed: bool) -> Vec<u8> {
-        let mut prelude = target.macro_directives(self.options.language);
+        let mut prelude = target.prelude(self.options.language);
         if sealed {
             prelude += "#pragma clang diagnostic push\n";
             prelude += "#pragma clang diagnostic ignored \"-Wbuiltin-macro-redefined\"\n";
@@ -120,6 +120,11 @@ impl<'a> Source<'a> {
                 let reason = format!("the header name \"{name}\" is not printable UTF-8 text");
                 return Err(std::io::Error::other(reason));
             }
+            // The overlay drops a `..` at the start of a relative name.
+            let name = match name.contains("..") {
+                true => &std::path::absolute(name)?.display().to_string(),
+                false => name,
+            };
             std::fs::write(directory.path().join(index.to_string()), &header.source)?;
             let _ = writeln!(
                 overlay,

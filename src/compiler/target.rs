@@ -53,8 +53,8 @@ impl Target {
         arguments
     }
 
-    /// Directives that make the predefined macros follow the two lists.
-    pub(super) fn macro_directives(&self, language: Language) -> String {
+    /// Source text that makes the predefined macros follow the two lists.
+    pub(super) fn prelude(&self, language: Language) -> String {
         let features = match language >= Language::Cl2_0 {
             true => self.features.as_slice(),
             false => &[],
@@ -65,6 +65,41 @@ impl Target {
         }
         for name in self.extensions.iter().chain(features) {
             let _ = writeln!(text, "#undef {name}\n#define {name} 1");
+        }
+        if language < Language::Cl2_0 && self.extensions.contains(&"cl_khr_subgroups") {
+            text += &self.sub_group_declarations();
+        }
+        text
+    }
+
+    /// Clang declares these only from OpenCL C 2.0 on, but the extension's macro promises them.
+    fn sub_group_declarations(&self) -> String {
+        let mut text = String::new();
+        let declare = |signature: String| format!("__attribute__((overloadable)) {signature};\n");
+        let queries = [
+            "sub_group_size",
+            "max_sub_group_size",
+            "num_sub_groups",
+            "sub_group_id",
+            "sub_group_local_id",
+        ];
+        text.extend(queries.map(|name| declare(format!("uint get_{name}(void)"))));
+        text.extend(["all", "any"].map(|name| declare(format!("int sub_group_{name}(int)"))));
+        text += &declare("void sub_group_barrier(cl_mem_fence_flags)".into());
+        let for_type = |t: &str| {
+            let mut text = declare(format!("{t} sub_group_broadcast({t}, uint)"));
+            for kind in ["reduce", "scan_exclusive", "scan_inclusive"] {
+                let name = |operation| declare(format!("{t} sub_group_{kind}_{operation}({t})"));
+                text.extend(["add", "min", "max"].map(name));
+            }
+            text
+        };
+        text.extend(["int", "uint", "long", "ulong", "float"].map(for_type));
+        for (extension, name) in [("cl_khr_fp64", "double"), ("cl_khr_fp16", "half")] {
+            if self.extensions.contains(&extension) {
+                let pragma = format!("#pragma OPENCL EXTENSION {extension} :");
+                let _ = writeln!(text, "{pragma} enable\n{}{pragma} disable", for_type(name));
+            }
         }
         text
     }

@@ -18,6 +18,8 @@ const HOST_ADDRESS_END: u64 = 1 << 47;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operation {
+    /// Wrapped because LLVM turns an addition of zero, a common way to read, into an `or`.
+    Add,
     Subtract,
     Decrement,
     /// Holds the instruction.
@@ -68,6 +70,7 @@ impl<'a> Wrapper<'a> {
             _ => return None,
         };
         let operation = match (name.trim_end_matches("_explicit"), signed) {
+            ("add", _) => Operation::Add,
             ("sub", _) => Operation::Subtract,
             ("dec", _) => Operation::Decrement,
             ("and", _) => Operation::Bitwise("and"),
@@ -142,11 +145,17 @@ pcie:
         } = self;
         let (old, new) = (format!("%{label}.old"), format!("%{label}.new"));
         let compute = match self.operation {
-            Operation::Subtract | Operation::Decrement => {
+            Operation::Add | Operation::Subtract | Operation::Decrement => {
+                let sign = if self.operation == Operation::Add {
+                    "add"
+                } else {
+                    "sub"
+                };
+                // LLVM leaves a volatile operation as it is.
                 return format!(
                     "{label}:
-  {new} = sub {integer} 0, {value}
-  {old} = atomicrmw add {pointer} %at, {integer} {new} {ordering}
+  {new} = {sign} {integer} 0, {value}
+  {old} = atomicrmw volatile add {pointer} %at, {integer} {new} {ordering}
   ret {integer} {old}"
                 );
             }

@@ -1,0 +1,130 @@
+//! Tools that misbehave, and applications that make life hard for a child.
+
+use super::*;
+
+const IN_CHILD: &str = "RESCL_TEST_IN_CHILD";
+
+#[test]
+fn a_tool_that_misbehaves_is_reported() {
+    let rig = Rig::new();
+    let mood = rig.path("mood");
+    let obey = |tool| format!("tool={tool}; . '{}'", mood.display());
+    rig.set_tools(&obey("clang"), &obey("lld"));
+    write_file(&mood, "");
+    success(rig.build(EMPTY_KERNEL, ""));
+    for (script, words) in [
+        ("kill -KILL $$", "clang crashed (signal: 9 (SIGKILL))"),
+        ("echo out of cheese >&2; exit 3", "out of cheese\nerror: "),
+        ("exit 1", "clang failed (exit status: 1)"),
+        ("exit 0", "without writing any output"),
+        ("echo junk; exit 0", "not LLVM IR"),
+        (
+            "case \"$*\" in *opencl.bc*) echo junk; exit 0;; esac",
+            "not an ELF object",
+        ),
+        (
+            "[ $tool = lld ] && echo junk && exit 0",
+            "ld.lld wrote no usable code",
+        ),
+    ] {
+        write_file(&mood, script);
+        // The source is larger than a pipe, and the tool reads none of it.
+        let source = format!("{}kernel void other() {{}}", " ".repeat(1 << 20));
+        failure(rig.build(&source, ""), Failure::Failed, words);
+    }
+}
+
+/// Runs one test of this module again, alone in a process that `launcher` starts. Returns true in
+/// that process.
+fn is_child(test: &str, launcher: &[&str], directory: &Path) -> bool {
+    if std::env::var_os(IN_CHILD).is_some() {
+        return true;
+    }
+    let temporary = directory.join("tmp");
+    fs::create_dir(&temporary).unwrap();
+    let output = Command::new(launcher[0])
+        .args(&launcher[1..])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", &format!("compiler::tests::processes::{test}")])
+        .envs([(IN_CHILD, directory), ("TMPDIR", &temporary)])
+        .current_dir(directory)
+        .output()
+        .unwrap_or_else(|error| panic!("install {}: {error}", launcher[0]));
+    assert!(output.status.success(), "{output:?}");
+    assert!(directory.join("finished").exists(), "{output:?}");
+    assert_eq!(
+        fs::read_dir(temporary).unwrap().count(),
+        0,
+        "files are left"
+    );
+    false
+}
+
+/// Goes through every kind of child, with a success and a failure.
+fn exercise() {
+    write_file(Path::new("here.h"), "#include <there.h>");
+    write_file(Path::new("sub dir/there.h"), "#define NAME found");
+    let source = "#include \"here.h\"\n#warning error: none\nkernel void NAME() {}";
+    assert_eq!(kernel_names(&built(source, "-I 'sub dir'")), ["found"]);
+    failure(
+        build_with(&UNCACHED, "wrong", ""),
+        Failure::Failed,
+        "<source>:1:1: error",
+    );
+    let too_large = "kernel void k(global int *p) { local int a[20000]; a[*p] = 1; *p = a[p[1]]; }";
+    failure(
+        build_with(&UNCACHED, too_large, ""),
+        Failure::Failed,
+        "local memory",
+    );
+    let headers = [Header {
+        name: b"a.h".into(),
+        source: b"void f() {}".into(),
+    }];
+    let object = UNCACHED.compile(b"#include <a.h>", &headers, &Options::default(), &gfx1100());
+    let object = success(object);
+    failure(
+        super::linking::link_with(&[&object, &object], ""),
+        Failure::Failed,
+        "multiply",
+    );
+    write_file(Path::new("finished"), "");
+}
+
+#[test]
+fn with_sigchld_ignored_and_no_standard_streams() {
+    let directory = TempDir::new().unwrap();
+    let name = "with_sigchld_ignored_and_no_standard_streams";
+    if is_child(name, &["env", "--ignore-signal=CHLD"], directory.path()) {
+        for stream in 0..3 {
+            nix::unistd::close(stream).unwrap();
+        }
+        exercise();
+    }
+}
+
+#[test]
+fn children_start_without_a_fork() {
+    let directory = TempDir::new().unwrap();
+    let strace = [
+        "strace",
+        "-f",
+        "-o",
+        "calls",
+        "-e",
+        "trace=fork,clone,clone3",
+    ];
+    if is_child("children_start_without_a_fork", &strace, directory.path()) {
+        return exercise();
+    }
+    let calls = fs::read_to_string(directory.path().join("calls")).unwrap();
+    let calls: Vec<_> = (calls
+        .lines()
+        .filter(|l| l.contains("flags=") || l.contains("fork(")))
+    .collect();
+    assert!(calls.iter().any(|call| call.contains("CLONE_VFORK")));
+    assert!(
+        calls.iter().all(|call| call.contains("CLONE_VM")),
+        "{calls:#?}"
+    );
+}
