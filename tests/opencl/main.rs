@@ -1,0 +1,26 @@
+//! The driver and the command as applications see them: through the system's ICD loader, on the
+//! simulator. Each test's output and journal stay in `target/tmp/opencl/<test>/`.
+
+#[macro_use]
+mod support;
+
+mod absent;
+mod buffer_transfers;
+mod buffers;
+mod command;
+mod compiler;
+mod contexts;
+mod events;
+mod example;
+mod exec_info;
+mod faults;
+mod kernels;
+mod language;
+mod launch;
+mod lifetimes;
+mod platform;
+mod programs;
+mod queues;
+mod residency;
+mod svm;
+mod two_gpus;

@@ -1,0 +1,88 @@
+//! The simulator's record of what the driver asked of the kernel.
+
+use std::collections::BTreeSet;
+use std::ffi::c_void;
+use std::fs;
+
+use serde_json::Value;
+
+use super::scratch;
+
+pub fn read() -> Vec<Value> {
+    let text = fs::read_to_string(scratch("journal")).unwrap_or_default();
+    // The simulator may be half-way through a line.
+    let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn events(kind: &str) -> Vec<Value> {
+    read().into_iter().filter(|entry| entry["event"] == kind).collect()
+}
+
+/// How many more `begin` than `end` events there are.
+pub fn outstanding(begin: &str, end: &str) -> usize {
+    let journal = read();
+    let count = |kind: &str| journal.iter().filter(|entry| entry["event"] == kind).count();
+    count(begin) - count(end)
+}
+
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is no array"))
+}
+
+pub fn last_submission() -> Value {
+    events("submit").pop().expect("a submission")
+}
+
+/// Whether a listed BO is the host memory at `pointer`.
+pub fn backs(bo: &Value, pointer: *mut c_void) -> bool {
+    let holds = |start| (start..start + number(&bo["size"])).contains(&(pointer as u64));
+    bo["userptr"].as_u64().is_some_and(holds)
+}
+
+/// Whether any GPU address space has a mapping that starts at `pointer`.
+pub fn is_mapped(pointer: *mut c_void) -> bool {
+    let mut at_pointer = read().into_iter().filter(|entry| entry["va"] == pointer as u64);
+    at_pointer.next_back().is_some_and(|entry| entry["event"] == "map")
+}
+
+/// The last submission, which has ended, listed these allocations and no others of the
+/// application's; and of the driver's own BOs, only ones that it used.
+#[track_caller]
+pub fn assert_resident(allocations: &[*mut c_void]) {
+    let submission = last_submission();
+    let bos = items(&submission["bos"]);
+    for &pointer in allocations {
+        let entries = bos.iter().filter(|bo| backs(bo, pointer)).count();
+        assert_eq!(entries, 1, "entries for {pointer:?} in {submission}");
+    }
+    let done = events("done").into_iter().rfind(|done| done["job"] == submission["job"]);
+    let touched = &done.expect("the job has ended")["touched"];
+    for bo in bos {
+        let needed = match bo["userptr"] {
+            Value::Null => items(touched).contains(&bo["handle"]),
+            _ => allocations.iter().any(|&pointer| backs(bo, pointer)),
+        };
+        assert!(needed, "{bo} is listed for no reason; the job touched {touched}");
+    }
+}
+
+/// The rules that hold in every test.
+pub fn audit(faults_expected: bool) {
+    let journal = read();
+    for entry in &journal {
+        assert!(entry["event"] != "violation", "{entry}");
+        assert!(entry["busy"] != true, "taken from under a running job: {entry}");
+        if entry["event"] == "submit" {
+            let bos = items(&entry["bos"]);
+            let handles: BTreeSet<_> = bos.iter().map(|bo| number(&bo["handle"])).collect();
+            assert_eq!(handles.len(), bos.len(), "a BO is listed twice: {entry}");
+        }
+    }
+    let fault = journal.iter().find(|entry| entry["event"] == "fault");
+    assert_eq!(fault.is_some(), faults_expected, "the first fault: {fault:?}");
+}

@@ -1,0 +1,42 @@
+//! What every test needs: the API, owned handles, a simulated process and its journal.
+
+#[macro_use]
+pub mod api;
+mod gpu;
+pub mod journal;
+mod objects;
+mod process;
+
+pub use std::ffi::{CStr, c_char, c_void};
+pub use std::ptr::{null, null_mut};
+
+pub use opencl_sys::*;
+
+pub use api::{Answer, Handle, address_of, dispatch_table};
+pub use gpu::*;
+pub use objects::*;
+pub use process::*;
+
+pub const MIB: usize = 1 << 20;
+
+/// Bytes with no short period, so that a copy from the wrong offset shows.
+pub fn noise(length: usize) -> Vec<u8> {
+    (0..length as u32).map(|i| (i.wrapping_mul(0x9e37_79b1) >> 23) as u8).collect()
+}
+
+#[track_caller]
+pub fn assert_holds(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+/// Waits for something that another thread does in its own time.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    for _ in 0..2000 {
+        if condition() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    panic!("gave up waiting until {what}");
+}

@@ -1,0 +1,187 @@
+//! Runs each test in a process of its own under `rescl run --sim`.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Once;
+use std::{env, io, panic, process, thread};
+
+use super::*;
+
+/// Set in the child: the directory of its test.
+const CHILD: &str = "RESCL_TEST_DIRECTORY";
+/// The child's exit status once the body has passed. A filter that matched no test would give 0.
+const PASSED: i32 = 42;
+const WATCHDOG_SECONDS: &str = "180";
+
+/// A file of the release build, which is brought up to date first: `cargo test` alone builds
+/// neither the command nor the simulator.
+pub fn built(name: &str) -> PathBuf {
+    static BUILD: Once = Once::new();
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    BUILD.call_once(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--release", "--target-dir"]).arg(target);
+        Outcome::of(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).succeeded();
+    });
+    target.join("release").join(name)
+}
+
+/// A path in the running test's own directory, which starts out empty.
+pub fn scratch(name: &str) -> PathBuf {
+    thread_local!(static DIRECTORY: PathBuf = match env::var_os(CHILD) {
+        Some(directory) => directory.into(),
+        None => {
+            let name = test_name().replace("::", ".");
+            let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("opencl").join(name);
+            let _ = fs::remove_dir_all(&directory);
+            fs::create_dir_all(directory.join("tmp")).unwrap();
+            directory
+        }
+    });
+    DIRECTORY.with(|directory| directory.join(name))
+}
+
+fn test_name() -> String {
+    thread::current().name().expect("the harness names each thread after its test").to_owned()
+}
+
+/// Runs `program` under a watchdog, with the test's own journal and temporary directory.
+pub fn watched(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("timeout");
+    command.args(["--foreground", "--verbose", "--signal=KILL", WATCHDOG_SECONDS]).arg(program);
+    command
+        .env_remove("RESCL_LOG")
+        .env("RESCL_SIM_JOURNAL", scratch("journal"))
+        .env("TMPDIR", scratch("tmp"))
+        .env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"))
+        .stdin(Stdio::null());
+    command
+}
+
+pub fn rescl(arguments: &[&str]) -> Command {
+    let mut command = watched(built("rescl"));
+    command.args(arguments);
+    command
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert_eq!(self.code, Some(0), "{}{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+/// Checks what a simulated process has left behind.
+pub fn audit(stderr: &str, faults_expected: bool) {
+    assert!(!stderr.contains("rescl-sim: error:"), "{stderr}");
+    assert!(!stderr.contains("panicked"), "{stderr}");
+    journal::audit(faults_expected);
+    let left: Vec<_> = fs::read_dir(scratch("tmp")).unwrap().collect();
+    assert!(left.is_empty(), "temporary files were left: {left:?}");
+}
+
+/// A simulated machine. A test runs one body on one machine.
+pub struct Machine {
+    command: Option<Command>,
+    faults_expected: bool,
+}
+
+impl Machine {
+    pub fn new(spec: &str) -> Self {
+        let in_parent = env::var_os(CHILD).is_none();
+        let command = in_parent.then(|| rescl(&["run", "--sim", spec, "--"]));
+        Self { command, faults_expected: false }
+    }
+
+    pub fn gfx1100() -> Self {
+        Self::new("gfx1100")
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        if let Some(command) = &mut self.command {
+            command.env(name, value);
+        }
+        self
+    }
+
+    pub fn expecting_a_fault(self) -> Self {
+        Self { faults_expected: true, ..self }
+    }
+
+    /// Runs `body` with a context and a queue.
+    pub fn with_gpu(self, body: impl FnOnce(&Gpu)) {
+        self.run(|| body(&Gpu::open()));
+    }
+
+    pub fn run(self, body: impl FnOnce()) {
+        let Some(mut command) = self.command else { run_in_child(body) };
+        let status = command
+            .arg(env::current_exe().unwrap())
+            .args(["--exact", &test_name(), "--nocapture", "--quiet"])
+            .env(CHILD, scratch(""))
+            .stdout(File::create(scratch("stdout")).unwrap())
+            .stderr(File::create(scratch("stderr")).unwrap())
+            .status()
+            .unwrap();
+        let stderr = written_to("stderr");
+        assert_eq!(status.code(), Some(PASSED), "{status}\n{stderr}");
+        audit(&stderr, self.faults_expected);
+    }
+}
+
+/// Runs `body` with a context and a queue on a simulated gfx1100.
+pub fn with_gpu(body: impl FnOnce(&Gpu)) {
+    Machine::gfx1100().with_gpu(body);
+}
+
+fn run_in_child(body: impl FnOnce()) -> ! {
+    // Unwinding would release objects that the driver may still be blocked on.
+    let (report, test) = (panic::take_hook(), thread::current().id());
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        if thread::current().id() == test {
+            process::exit(1);
+        }
+    }));
+    let _ = devices_of_type(CL_DEVICE_TYPE_ALL);
+    let open_files = || journal::outstanding("open", "release");
+    let without_contexts = open_files();
+    body();
+    eventually("every context's render node is closed", || open_files() == without_contexts);
+    process::exit(PASSED)
+}
+
+/// What the simulated process has written so far to its "stdout" or "stderr".
+pub fn written_to(stream: &str) -> String {
+    String::from_utf8_lossy(&fs::read(scratch(stream)).unwrap()).into_owned()
+}
+
+/// Gives the simulator an order, such as `fail CS ENOMEM`.
+pub fn control(order: &CStr) {
+    // SAFETY: the simulator exports this function with this type.
+    let status = unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"rescl_sim_control".as_ptr());
+        assert!(!address.is_null(), "the simulator is not loaded");
+        let control: extern "C" fn(*const c_char) -> i32 = std::mem::transmute(address);
+        control(order.as_ptr())
+    };
+    assert_eq!(status, 0, "{order:?}: {}", io::Error::last_os_error());
+}

@@ -1,0 +1,80 @@
+//! Two GPUs in one context.
+
+use crate::support::*;
+
+/// Runs `body` with a queue on each GPU.
+fn with_two_gpus(body: impl FnOnce(&Gpu, [&Queue; 2])) {
+    Machine::new("gfx1100,gfx1100").with_gpu(|gpu| {
+        body(gpu, [&gpu.queue, &gpu.context.queue(devices()[1], 0).unwrap()]);
+    });
+}
+
+/// Launches on the first GPU, the second, the first and the second, each after the last.
+fn take_turns(queues: [&Queue; 2], kernel: &Kernel, items: usize) {
+    let mut last = queues[0].marker(&[]);
+    for turn in 0..4 {
+        queues[(turn + 1) % 2].flush();
+        last = queues[turn % 2].launch(kernel, items, &[&last]).unwrap();
+    }
+    last.wait();
+    let submissions = journal::events("submit");
+    let [.., first, second] = &submissions[..] else { panic!("{submissions:?}") };
+    assert_ne!(first["file"], second["file"], "both GPUs ran it");
+}
+
+#[test]
+fn a_buffer_passes_between_them() {
+    with_two_gpus(|gpu, queues| {
+        let buffer = gpu.buffer(&[1_u32; 2000]);
+        take_turns(queues, gpu.kernel(INCREMENT).set(&[&buffer]), 2000);
+        assert!(queues.map(|queue| queue.read::<u32>(&buffer)) == [[5; 2000]; 2]);
+    });
+}
+
+#[test]
+fn both_follow_the_same_pointers() {
+    with_two_gpus(|gpu, queues| {
+        let kernel = gpu.kernel("kernel void k(global ulong *p) { *(global uint *)*p += 1; }");
+        let target = gpu.svm(&[0]);
+        let table = gpu.svm(&[target.ptr()]);
+        kernel.set(&[&table]).declare(&table);
+        take_turns(queues, &kernel, 1);
+        assert_eq!(target[0], 4);
+        journal::assert_resident(&[table.ptr(), target.ptr()]);
+    });
+}
+
+#[test]
+fn one_works_while_the_other_is_busy() {
+    with_two_gpus(|gpu, [_, second]| {
+        let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
+        let running = Running::start(gpu, &gpu.svm(&[0]), &[]);
+        second.run(kernel.set(&[&data]), 1);
+        assert_eq!(data[0], 1);
+        running.finish();
+    });
+}
+
+#[test]
+fn a_program_runs_only_where_it_was_built() {
+    with_two_gpus(|gpu, [first, second]| {
+        let (program, data) = (gpu.program(INCREMENT), gpu.svm(&[0]));
+        assert_eq!(
+            cl!(clBuildProgram(program.0, 1, &devices()[1], null(), None, null_mut())),
+            CL_SUCCESS
+        );
+        assert_eq!(program.build_info(CL_PROGRAM_BUILD_STATUS).get::<cl_int>(), CL_BUILD_NONE);
+        let kernel = program.kernel(c"k").unwrap();
+        second.run(kernel.set(&[&data]), 1);
+        assert_eq!(first.launch(&kernel, 1, &[]).unwrap_err(), CL_INVALID_PROGRAM_EXECUTABLE);
+        assert_eq!(data[0], 1);
+    });
+}
+
+#[test]
+fn a_context_refuses_a_device_that_is_not_its_own() {
+    Machine::new("gfx1100,gfx1100").run(|| {
+        let context = Context::new(&[], &devices()[..1]).unwrap();
+        assert_eq!(context.queue(devices()[1], 0).unwrap_err(), CL_INVALID_DEVICE);
+    });
+}
