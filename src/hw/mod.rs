@@ -22,6 +22,7 @@ pub const GPU_PAGE: u64 = 4096;
 
 /// An address in a GPU's virtual address space, sign-extended from 48 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
 pub struct GpuAddress(pub u64);
 
 impl GpuAddress {

@@ -1,0 +1,105 @@
+//! PM4 type-3 packets for a compute queue, laid out as in the kernel's `nvd.h`.
+
+use super::registers::{
+    COMPUTE_DISPATCH_INITIATOR, GCR_CNTL, RELEASE_MEM_DATA_CNTL, Register, VGT_EVENT_INITIATOR,
+};
+use crate::hw::GpuAddress;
+
+#[derive(Clone, Copy)]
+enum Opcode {
+    DispatchDirect = 0x15,
+    EventWrite = 0x46,
+    ReleaseMem = 0x49,
+    AcquireMem = 0x58,
+    SetShReg = 0x76,
+}
+
+const SH_REGISTERS_START: u32 = 0xB000;
+/// A header bit that Mesa sets on dispatches.
+const SHADER_TYPE_COMPUTE: u32 = 1 << 1;
+/// A NOP that is one dword long.
+const PADDING: u32 = 0xffff_1000;
+/// The start and size of an indirect buffer are multiples of 32 bytes.
+const IB_ALIGNMENT_DWORDS: usize = 8;
+
+const EVENT_CS_PARTIAL_FLUSH: u32 = 0x07;
+const EVENT_CACHE_FLUSH_AND_INV_TS: u32 = 0x14;
+const EVENT_INDEX_PARTIAL_FLUSH: u32 = 4;
+const EVENT_INDEX_END_OF_PIPE: u32 = 5;
+const DATA_SEL_GPU_CLOCK: u32 = 3;
+
+#[derive(Default)]
+pub struct Packets(Vec<u32>);
+
+impl Packets {
+    fn push(&mut self, opcode: Opcode, header_flags: u32, body: &[&[u32]]) {
+        let body_dwords: usize = body.iter().map(|part| part.len()).sum();
+        let count = body_dwords as u32 - 1;
+        self.0
+            .push(3 << 30 | count << 16 | (opcode as u32) << 8 | header_flags);
+        body.iter().for_each(|part| self.0.extend_from_slice(part));
+    }
+
+    pub fn set<R: Register>(&mut self, register: R) {
+        self.set_from::<R>(&[register.bits()]);
+    }
+
+    /// Sets `First` and the registers that follow it.
+    pub fn set_from<First: Register>(&mut self, values: &[u32]) {
+        let offset = (First::ADDRESS - SH_REGISTERS_START) / 4;
+        if !values.is_empty() {
+            self.push(Opcode::SetShReg, 0, &[&[offset], values]);
+        }
+    }
+
+    /// Sets a pair of registers that hold a 48-bit address in units of 256 bytes.
+    pub fn set_address<Low: Register>(&mut self, address: GpuAddress) {
+        assert!(address.0.is_multiple_of(256), "{address:#} is not aligned");
+        self.set_from::<Low>(&[(address.0 >> 8) as u32, (address.0 >> 40) as u32 & 0xff]);
+    }
+
+    pub fn dispatch_direct(&mut self, groups: [u32; 3], initiator: COMPUTE_DISPATCH_INITIATOR) {
+        self.push(
+            Opcode::DispatchDirect,
+            SHADER_TYPE_COMPUTE,
+            &[&groups, &[initiator.0]],
+        );
+    }
+
+    /// Waits until every earlier wave has ended.
+    pub fn cs_partial_flush(&mut self) {
+        let event = VGT_EVENT_INITIATOR::default()
+            .event_type(EVENT_CS_PARTIAL_FLUSH)
+            .event_index(EVENT_INDEX_PARTIAL_FLUSH);
+        self.push(Opcode::EventWrite, 0, &[&[event.0]]);
+    }
+
+    /// Acts on the caches, for all addresses, and waits for that.
+    pub fn acquire_mem(&mut self, caches: GCR_CNTL) {
+        let (coher_cntl, size, base, poll_interval) = (0, [u32::MAX, 0xff_ffff], [0, 0], 10);
+        self.push(
+            Opcode::AcquireMem,
+            0,
+            &[&[coher_cntl], &size, &base, &[poll_interval, caches.0]],
+        );
+    }
+
+    /// Writes the GPU clock, as 64 bits, once earlier work has ended.
+    pub fn release_clock(&mut self, target: GpuAddress) {
+        let event = VGT_EVENT_INITIATOR::default()
+            .event_type(EVENT_CACHE_FLUSH_AND_INV_TS)
+            .event_index(EVENT_INDEX_END_OF_PIPE);
+        let data = RELEASE_MEM_DATA_CNTL::default().data_sel(DATA_SEL_GPU_CLOCK);
+        self.push(
+            Opcode::ReleaseMem,
+            0,
+            &[&[event.0, data.0], &target.halves(), &[0; 3]],
+        );
+    }
+
+    pub fn into_indirect_buffer(mut self) -> Vec<u8> {
+        self.0
+            .resize(self.0.len().next_multiple_of(IB_ALIGNMENT_DWORDS), PADDING);
+        self.0.into_iter().flat_map(u32::to_le_bytes).collect()
+    }
+}
