@@ -1,0 +1,75 @@
+//! What a kernel reads about its own launch (AMDGPUUsage, "Code Object V5 Metadata").
+
+use crate::cmdstream::Grid;
+use crate::compiler::{HiddenKind, KernelInfo};
+use crate::hw::GpuAddress;
+
+/// The kernel argument segment.
+pub struct Kernarg(Vec<u8>);
+
+impl Kernarg {
+    /// A segment with the hidden arguments filled in and the others zero.
+    pub fn new(
+        info: &KernelInfo,
+        grid: &Grid,
+        dynamic_lds_bytes: u32,
+        printf: Option<GpuAddress>,
+    ) -> Self {
+        let mut segment = Self(vec![0; info.kernarg_size as usize]);
+        for hidden in &info.hidden_args {
+            let value = match hidden.kind {
+                // Whole groups only: the partial one is the remainder.
+                HiddenKind::BlockCount(axis) => (grid.global[axis] / grid.local[axis]).into(),
+                HiddenKind::GroupSize(axis) => grid.local[axis].into(),
+                HiddenKind::Remainder(axis) => grid.remainder()[axis].into(),
+                HiddenKind::GlobalOffset(axis) => grid.offset[axis],
+                HiddenKind::GridDims => grid.dimensions.into(),
+                HiddenKind::PrintfBuffer => printf.unwrap_or_default().0,
+                HiddenKind::DynamicLdsSize => dynamic_lds_bytes.into(),
+                HiddenKind::Unused => continue,
+            };
+            segment.put_integer(hidden.offset, hidden.size, value);
+        }
+        segment
+    }
+
+    pub fn put(&mut self, offset: u32, bytes: &[u8]) {
+        self.0[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    pub fn put_integer(&mut self, offset: u32, size: u32, value: u64) {
+        self.put(offset, &value.to_le_bytes()[..size as usize]);
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// An `hsa_kernel_dispatch_packet_t`. No hardware reads it here, but code may, through the
+/// dispatch pointer.
+pub fn dispatch_packet(
+    grid: &Grid,
+    private_bytes: u32,
+    lds_bytes: u32,
+    arguments: GpuAddress,
+) -> Vec<u8> {
+    const KERNEL_DISPATCH: u32 = 2;
+    let [x, y, z] = grid.local;
+    let (header, sizes) = (KERNEL_DISPATCH | grid.dimensions << 16, [x | y << 16, z]);
+    let (kernel_object, reserved_and_signal) = ([0; 2], [0; 4]);
+    let dwords: [&[u32]; 7] = [
+        &[header],
+        &sizes,
+        &grid.global,
+        &[private_bytes, lds_bytes],
+        &kernel_object,
+        &arguments.halves(),
+        &reserved_and_signal,
+    ];
+    dwords
+        .concat()
+        .into_iter()
+        .flat_map(u32::to_le_bytes)
+        .collect()
+}

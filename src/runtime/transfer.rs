@@ -1,0 +1,151 @@
+//! Copies and fills.
+
+use std::ptr;
+use std::sync::Arc;
+
+use super::Buffer;
+use crate::mm::Allocation;
+
+/// Where a transfer reads or writes.
+pub enum Place {
+    /// The application's own memory, which it keeps valid until the command ends.
+    Host(usize),
+    Device(DeviceMemory),
+}
+
+/// A byte of a buffer or of SVM, which this keeps alive.
+#[derive(Clone)]
+pub struct DeviceMemory {
+    pub(super) allocation: Arc<Allocation>,
+    pub(super) offset: usize,
+    pub(super) buffer: Option<Arc<Buffer>>,
+}
+
+impl Place {
+    fn host_address(&self) -> usize {
+        match self {
+            Self::Host(address) => *address,
+            Self::Device(memory) => memory.allocation.host_address() + memory.offset,
+        }
+    }
+}
+
+/// The bytes from one row, and from one slice, of a box to the next.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Pitches {
+    pub row: usize,
+    pub slice: usize,
+}
+
+pub enum Transfer {
+    /// A box of `extent[0]` bytes by `extent[1]` rows by `extent[2]` slices.
+    Copy {
+        from: (Place, Pitches),
+        to: (Place, Pitches),
+        extent: [usize; 3],
+    },
+    /// `size` is a multiple of the pattern's length.
+    Fill {
+        to: Place,
+        size: usize,
+        pattern: Vec<u8>,
+    },
+}
+
+impl Transfer {
+    pub fn linear(from: Place, to: Place, size: usize) -> Self {
+        Self::Copy {
+            from: (from, Pitches::default()),
+            to: (to, Pitches::default()),
+            extent: [size, 1, 1],
+        }
+    }
+
+    /// Whether a copy would write a byte that it also reads.
+    pub fn overlaps_itself(&self) -> bool {
+        let Self::Copy { from, to, extent } = self else {
+            return false;
+        };
+        let (mut read, mut written) = (rows(from, *extent), rows(to, *extent));
+        let span = |rows: &mut dyn DoubleEndedIterator<Item = usize>| {
+            let first = rows.next().unwrap_or(0);
+            first..rows.next_back().unwrap_or(first) + extent[0]
+        };
+        let (source, target) = (span(&mut read.clone()), span(&mut written.clone()));
+        if source.end <= target.start || target.end <= source.start {
+            return false;
+        }
+        // Both go up, so one pass meets every pair of neighbours.
+        let (mut a, mut b) = (read.next(), written.next());
+        while let Some((source, target)) = a.zip(b) {
+            if source.abs_diff(target) < extent[0] {
+                return true;
+            } else if source < target {
+                a = read.next();
+            } else {
+                b = written.next();
+            }
+        }
+        false
+    }
+
+    pub(super) fn run_on_host(&self) {
+        match self {
+            Self::Copy { from, to, extent } => {
+                for (from, to) in rows(from, *extent).zip(rows(to, *extent)) {
+                    // SAFETY: bounds were checked at enqueue. The two may be the same memory,
+                    // when a host-pointer buffer is read to its own pointer.
+                    unsafe { ptr::copy(pointer(from), pointer(to), extent[0]) };
+                }
+            }
+            Self::Fill { to, size, pattern } => {
+                let block = pattern.repeat((*size).min(4096).div_ceil(pattern.len()).max(1));
+                for done in (0..*size).step_by(block.len()) {
+                    let (to, bytes) = (to.host_address() + done, block.len().min(size - done));
+                    // SAFETY: bounds were checked at enqueue.
+                    unsafe { ptr::copy_nonoverlapping(block.as_ptr(), pointer(to), bytes) };
+                }
+            }
+        }
+    }
+}
+
+/// The host address of each row of a box, in rising order.
+fn rows(
+    (place, pitches): &(Place, Pitches),
+    [_, height, depth]: [usize; 3],
+) -> impl DoubleEndedIterator<Item = usize> + Clone {
+    let (start, Pitches { row, slice }) = (place.host_address(), *pitches);
+    (0..depth).flat_map(move |z| (0..height).map(move |y| start + z * slice + y * row))
+}
+
+fn pointer(address: usize) -> *mut u8 {
+    ptr::with_exposed_provenance_mut(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::mm::seeded())]
+
+        #[test]
+        fn overlap_agrees_with_a_comparison_of_every_byte(
+            extent in [1..6usize, 1..4, 1..4],
+            layouts in prop::array::uniform2((0..40usize, 0..8usize, 0..3usize)),
+        ) {
+            let [from, to] = layouts.map(|(start, row_gap, slice_gap)| {
+                let row = extent[0] + row_gap;
+                (Place::Host(start), Pitches { row, slice: row * (extent[1] + slice_gap) })
+            });
+            let bytes = |side| rows(side, extent).flat_map(|row| row..row + extent[0]).collect::<HashSet<_>>();
+            let expected = !bytes(&from).is_disjoint(&bytes(&to));
+            prop_assert_eq!(Transfer::Copy { from, to, extent }.overlaps_itself(), expected);
+        }
+    }
+}
