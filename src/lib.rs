@@ -1,5 +1,11 @@
 //! An OpenCL 3.0 driver for AMD GPUs on the amdgpu kernel interface.
+//!
+//! Imports run one way: `cl` → `runtime` → (`compiler`, `mm`, `cmdstream`) → `hw`.
 
+mod cl;
+mod cmdstream;
 pub mod compiler;
 pub mod hw;
-pub mod log;
+mod log;
+mod mm;
+mod runtime;

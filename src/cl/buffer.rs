@@ -1,0 +1,280 @@
+//! Creating and describing buffers.
+
+use parking_lot::Mutex;
+
+use super::args::Properties;
+use super::context::{ObjectCallback, destructor};
+use super::device_info::BASE_ALIGNMENT;
+use super::prelude::*;
+use crate::runtime::{Buffer, Contents};
+
+pub(super) const KERNEL_ACCESS: cl_mem_flags =
+    CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
+const HOST_ACCESS: cl_mem_flags =
+    CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+const HOST_POINTER: cl_mem_flags =
+    CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+
+pub(super) struct Memory {
+    pub runtime: Arc<Buffer>,
+    /// With the sub-buffer's offset in it.
+    parent: Option<(Ref<Memory>, usize)>,
+    pub context: Ref<Context>,
+    flags: cl_mem_flags,
+    properties: Properties<cl_mem_properties>,
+    has_device_address: bool,
+    /// The pointer of each map that has not been unmapped.
+    pub maps: Mutex<Vec<usize>>,
+}
+
+impl Memory {
+    pub fn check_range(&self, offset: usize, size: usize) -> Result<()> {
+        let whole = self.runtime.size();
+        ensure!(
+            offset <= whole && size <= whole - offset,
+            CL_INVALID_VALUE,
+            "{size} bytes at offset {offset} are not within the buffer's {whole}"
+        );
+        Ok(())
+    }
+
+    pub fn check_host_reads(&self) -> Result<()> {
+        let barred = self.flags & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS) != 0;
+        ensure!(
+            !barred,
+            CL_INVALID_OPERATION,
+            "the buffer's flags bar the host from reading it"
+        );
+        Ok(())
+    }
+
+    pub fn check_host_writes(&self) -> Result<()> {
+        let barred = self.flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS) != 0;
+        ensure!(
+            !barred,
+            CL_INVALID_OPERATION,
+            "the buffer's flags bar the host from writing it"
+        );
+        self.check_writable()
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        ensure!(
+            self.runtime.is_writable(),
+            CL_INVALID_OPERATION,
+            "the buffer's host_ptr is read-only memory"
+        );
+        Ok(())
+    }
+}
+
+/// Checks that only `known` flags are set, and no two that exclude each other.
+pub(super) fn check_flags(flags: cl_mem_flags, known: cl_mem_flags) -> Result<()> {
+    ensure!(
+        flags & !known == 0,
+        CL_INVALID_VALUE,
+        "flags {:#x} are not for this call",
+        flags & !known
+    );
+    let exclusive = [
+        KERNEL_ACCESS,
+        HOST_ACCESS,
+        CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR,
+        CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR,
+    ];
+    for set in exclusive.map(|group| flags & group) {
+        ensure!(
+            set.count_ones() <= 1,
+            CL_INVALID_VALUE,
+            "flags {set:#x} exclude each other"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_size(context: &Context, size: usize) -> Result<()> {
+    let limit = context.runtime.max_allocation();
+    ensure!(
+        (1..=limit).contains(&(size as u64)),
+        CL_INVALID_BUFFER_SIZE,
+        "the size is {size}; it must be 1 to {limit}"
+    );
+    Ok(())
+}
+
+pub(super) fn clCreateBuffer(
+    context: Handle<Context>,
+    flags: cl_mem_flags,
+    size: usize,
+    host: Address,
+) -> Result<Ref<Memory>> {
+    clCreateBufferWithProperties(context, Address(0).elements(), flags, size, host)
+}
+
+pub(super) fn clCreateBufferWithProperties(
+    context: Handle<Context>,
+    properties: In<cl_mem_properties>,
+    flags: cl_mem_flags,
+    size: usize,
+    host: Address,
+) -> Result<Ref<Memory>> {
+    let context = context.get()?;
+    let properties = properties.properties();
+    ensure!(
+        properties.repeated_name().is_none(),
+        CL_INVALID_PROPERTY,
+        "a property is given twice"
+    );
+    let mut has_device_address = false;
+    for (name, value) in properties.pairs() {
+        ensure!(
+            name == CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT,
+            CL_INVALID_PROPERTY,
+            "{name:#x} is not a buffer property"
+        );
+        has_device_address = value != 0;
+    }
+    check_flags(flags, KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER)?;
+    check_size(&context, size)?;
+    ensure!(
+        host.is_null() == (flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) == 0),
+        CL_INVALID_HOST_PTR,
+        "host_ptr must be given with CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, and only then"
+    );
+
+    let source = host.elements::<c_void>();
+    let contents = if flags & CL_MEM_USE_HOST_PTR != 0 {
+        Contents::InPlace {
+            address: host.0,
+            kernels_write: flags & CL_MEM_READ_ONLY == 0,
+        }
+    } else if flags & CL_MEM_COPY_HOST_PTR != 0 {
+        Contents::CopyOf(source.bytes(size, "host_ptr")?)
+    } else {
+        Contents::Undefined
+    };
+    // SAFETY: CL_MEM_USE_HOST_PTR is the application's promise to keep the memory.
+    let runtime = unsafe { Buffer::new(&context.runtime, size, contents) }?;
+    if has_device_address {
+        context.runtime.publish_address(&runtime);
+    }
+    Ok(Ref::new(Memory {
+        runtime,
+        parent: None,
+        context,
+        flags,
+        properties,
+        has_device_address,
+        maps: Mutex::default(),
+    }))
+}
+
+pub(super) fn clCreateSubBuffer(
+    buffer: Handle<Memory>,
+    flags: cl_mem_flags,
+    kind: cl_buffer_create_type,
+    region: In<c_void>,
+) -> Result<Ref<Memory>> {
+    let parent = buffer.get()?;
+    ensure!(
+        parent.parent.is_none(),
+        CL_INVALID_MEM_OBJECT,
+        "the buffer is itself a sub-buffer"
+    );
+    check_flags(flags, KERNEL_ACCESS | HOST_ACCESS)?;
+    let flags = inherit(flags, parent.flags)?;
+    ensure!(
+        kind == CL_BUFFER_CREATE_TYPE_REGION,
+        CL_INVALID_VALUE,
+        "{kind:#x} is not a buffer_create_type"
+    );
+    let region = region.cast::<[usize; 2]>().at(0);
+    let [origin, size] =
+        region.ok_or_else(|| error!(CL_INVALID_VALUE, "buffer_create_info is NULL"))?;
+    parent.check_range(origin, size)?;
+    ensure!(size > 0, CL_INVALID_BUFFER_SIZE, "the size is 0");
+    ensure!(
+        origin.is_multiple_of(BASE_ALIGNMENT),
+        CL_MISALIGNED_SUB_BUFFER_OFFSET,
+        "the origin, {origin}, is not a multiple of {BASE_ALIGNMENT}"
+    );
+    Ok(Ref::new(Memory {
+        runtime: parent.runtime.sub_buffer(origin, size),
+        context: parent.context.clone(),
+        flags,
+        properties: Properties::default(),
+        // The parent's entry covers these addresses.
+        has_device_address: parent.has_device_address,
+        maps: Mutex::default(),
+        parent: Some((parent, origin)),
+    }))
+}
+
+/// A sub-buffer takes its parent's access where it names none, and may only narrow it.
+fn inherit(mut flags: cl_mem_flags, parent: cl_mem_flags) -> Result<cl_mem_flags> {
+    for (group, unrestricted) in [(KERNEL_ACCESS, CL_MEM_READ_WRITE), (HOST_ACCESS, 0)] {
+        let (own, limit) = (flags & group, parent & group);
+        ensure!(
+            [0, limit, CL_MEM_HOST_NO_ACCESS].contains(&own) || [0, unrestricted].contains(&limit),
+            CL_INVALID_VALUE,
+            "flag {own:#x} allows more than the parent's {limit:#x}"
+        );
+        if own == 0 {
+            flags |= limit;
+        }
+    }
+    Ok(flags | parent & HOST_POINTER)
+}
+
+pub(super) fn clRetainMemObject(memory: Handle<Memory>) -> Result<()> {
+    memory.retain()
+}
+
+pub(super) fn clReleaseMemObject(memory: Handle<Memory>) -> Result<()> {
+    memory.release()
+}
+
+pub(super) fn clSetMemObjectDestructorCallback(
+    memory: Handle<Memory>,
+    callback: ObjectCallback,
+    user_data: Address,
+) -> Result<()> {
+    let memory = memory.get()?;
+    memory
+        .runtime
+        .destructors
+        .push(destructor(callback, memory.raw(), user_data)?);
+    Ok(())
+}
+
+pub(super) fn clGetMemObjectInfo(memory: Handle<Memory>, name: cl_mem_info) -> Result<Info> {
+    let memory = memory.get()?;
+    let (buffer, parent) = (&memory.runtime, memory.parent.as_ref());
+    Ok(match name {
+        CL_MEM_TYPE => Info::of(CL_MEM_OBJECT_BUFFER),
+        CL_MEM_FLAGS => Info::of(memory.flags),
+        CL_MEM_SIZE => Info::of(buffer.size()),
+        CL_MEM_HOST_PTR if memory.flags & CL_MEM_USE_HOST_PTR != 0 => {
+            Info::of(buffer.host_address())
+        }
+        CL_MEM_HOST_PTR => Info::of::<usize>(0),
+        CL_MEM_MAP_COUNT => Info::of(memory.maps.lock().len() as cl_uint),
+        CL_MEM_REFERENCE_COUNT => Info::of(memory.reference_count()),
+        CL_MEM_CONTEXT => Info::of(memory.context.raw()),
+        CL_MEM_ASSOCIATED_MEMOBJECT => {
+            Info::of(parent.map(|(parent, _)| parent.raw()).unwrap_or_default())
+        }
+        CL_MEM_OFFSET => Info::of(parent.map_or(0, |(_, origin)| *origin)),
+        CL_MEM_USES_SVM_POINTER => Info::of(buffer.is_svm()),
+        CL_MEM_PROPERTIES => Info::list(memory.properties.0.iter().copied()),
+        CL_MEM_DEVICE_ADDRESS_EXT => {
+            ensure!(
+                memory.has_device_address,
+                CL_INVALID_OPERATION,
+                "the buffer was made without CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT"
+            );
+            Info::list(memory.context.devices.iter().map(|_| buffer.address().0))
+        }
+        _ => return Err(unknown_query(name)),
+    })
+}

@@ -1,0 +1,135 @@
+//! Events.
+
+use super::handle::lookup_all;
+use super::prelude::*;
+
+pub(super) struct Event {
+    pub runtime: Arc<runtime::Event>,
+    pub command: cl_command_type,
+    /// A user event has none.
+    pub queue: Option<Ref<Queue>>,
+    pub context: Ref<Context>,
+}
+
+/// The runtime's side of events, which must all belong to `context`.
+pub(super) fn events_of(
+    context: &Ref<Context>,
+    events: &[Ref<Event>],
+) -> Result<Vec<Arc<runtime::Event>>> {
+    let checked = |event: &Ref<Event>| {
+        context.check_owns(&event.context, "an event")?;
+        Ok(event.runtime.clone())
+    };
+    events.iter().map(checked).collect()
+}
+
+pub(super) fn clCreateUserEvent(context: Handle<Context>) -> Result<Ref<Event>> {
+    Ok(Ref::new(Event {
+        context: context.get()?,
+        runtime: Arc::new(runtime::Event::user()),
+        command: CL_COMMAND_USER,
+        queue: None,
+    }))
+}
+
+pub(super) fn clSetUserEventStatus(event: Handle<Event>, status: cl_int) -> Result<()> {
+    let event = event.get()?;
+    ensure!(
+        event.queue.is_none(),
+        CL_INVALID_EVENT,
+        "it is not a user event"
+    );
+    ensure!(
+        status <= CL_COMPLETE,
+        CL_INVALID_VALUE,
+        "{status} is neither CL_COMPLETE nor negative"
+    );
+    ensure!(
+        event.runtime.advance(status),
+        CL_INVALID_OPERATION,
+        "its status has been set before"
+    );
+    Ok(())
+}
+
+pub(super) fn clRetainEvent(event: Handle<Event>) -> Result<()> {
+    event.retain()
+}
+
+pub(super) fn clReleaseEvent(event: Handle<Event>) -> Result<()> {
+    event.release()
+}
+
+pub(super) fn clWaitForEvents(count: cl_uint, events: In<cl_event>) -> Result<()> {
+    let events: Vec<Ref<Event>> = lookup_all(events.full_list(count as usize, "event_list")?)?;
+    let events = events_of(&events[0].context, &events)?;
+    let worst = events
+        .iter()
+        .map(|event| event.wait())
+        .min()
+        .unwrap_or(CL_COMPLETE);
+    ensure!(
+        worst == CL_COMPLETE,
+        CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+        "an event ended with status {worst}"
+    );
+    Ok(())
+}
+
+pub(super) fn clSetEventCallback(
+    event: Handle<Event>,
+    trigger: cl_int,
+    callback: Option<unsafe extern "C" fn(cl_event, cl_int, *mut c_void)>,
+    user_data: Address,
+) -> Result<()> {
+    let event = event.get()?;
+    let callback = callback.ok_or_else(|| error!(CL_INVALID_VALUE, "pfn_notify is NULL"))?;
+    ensure!(
+        matches!(trigger, CL_SUBMITTED | CL_RUNNING | CL_COMPLETE),
+        CL_INVALID_VALUE,
+        "{trigger} is not a status that callbacks can wait for"
+    );
+    event.runtime.clone().on_status(trigger, move |status| {
+        // SAFETY: the application's own function, with an event that the closure keeps alive.
+        unsafe { callback(event.raw(), status, user_data.pointer()) }
+    });
+    Ok(())
+}
+
+pub(super) fn clGetEventInfo(event: Handle<Event>, name: cl_event_info) -> Result<Info> {
+    let event = event.get()?;
+    Ok(match name {
+        CL_EVENT_COMMAND_QUEUE => Info::of(event.queue.as_ref().map(Ref::raw).unwrap_or_default()),
+        CL_EVENT_CONTEXT => Info::of(event.context.raw()),
+        CL_EVENT_COMMAND_TYPE => Info::of(event.command),
+        CL_EVENT_COMMAND_EXECUTION_STATUS => Info::of(event.runtime.status()),
+        CL_EVENT_REFERENCE_COUNT => Info::of(event.reference_count()),
+        _ => return Err(unknown_query(name)),
+    })
+}
+
+pub(super) fn clGetEventProfilingInfo(
+    event: Handle<Event>,
+    name: cl_profiling_info,
+) -> Result<Info> {
+    let event = event.get()?;
+    ensure!(
+        event.queue.as_ref().is_some_and(|queue| queue.profiles()),
+        CL_PROFILING_INFO_NOT_AVAILABLE,
+        "the event is not from a queue with CL_QUEUE_PROFILING_ENABLE"
+    );
+    let status = event.runtime.status();
+    ensure!(
+        status == CL_COMPLETE,
+        CL_PROFILING_INFO_NOT_AVAILABLE,
+        "the event's status is {status}"
+    );
+    let times = event.runtime.times();
+    Ok(Info::of(match name {
+        CL_PROFILING_COMMAND_QUEUED => times.queued,
+        CL_PROFILING_COMMAND_SUBMIT => times.submitted,
+        CL_PROFILING_COMMAND_START => times.started,
+        CL_PROFILING_COMMAND_END | CL_PROFILING_COMMAND_COMPLETE => times.ended,
+        _ => return Err(unknown_query(name)),
+    }))
+}

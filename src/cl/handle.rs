@@ -1,0 +1,168 @@
+//! Reference-counted objects behind the handles that applications hold.
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use opencl_sys::cl_icd::cl_icd_dispatch;
+
+use super::args::Arg;
+use super::prelude::{Context, Device, Event, Kernel, Memory, Platform, Program, Queue};
+use super::table::DISPATCH;
+use crate::runtime::{Error, Result, error};
+
+pub(super) trait Kind: Send + Sync + Sized {
+    const TAG: [u8; 8];
+
+    fn invalid(handle: *mut c_void) -> Error;
+}
+
+macro_rules! kinds {
+    ($($type:ident: $tag:literal, $noun:literal, $code:ident;)*) => {$(
+        impl Kind for $type {
+            const TAG: [u8; 8] = *$tag;
+
+            fn invalid(handle: *mut c_void) -> Error {
+                error!($code, "{handle:p} is not a live {} of this driver", $noun)
+            }
+        }
+    )*};
+}
+
+kinds! {
+    Platform: b"rescl.pl", "platform", CL_INVALID_PLATFORM;
+    Device: b"rescl.de", "device", CL_INVALID_DEVICE;
+    Context: b"rescl.co", "context", CL_INVALID_CONTEXT;
+    Queue: b"rescl.qu", "command queue", CL_INVALID_COMMAND_QUEUE;
+    Memory: b"rescl.me", "memory object", CL_INVALID_MEM_OBJECT;
+    Program: b"rescl.pr", "program", CL_INVALID_PROGRAM;
+    Kernel: b"rescl.ke", "kernel", CL_INVALID_KERNEL;
+    Event: b"rescl.ev", "event", CL_INVALID_EVENT;
+}
+
+#[repr(C)]
+struct Object<T> {
+    /// First, where the ICD loader looks.
+    dispatch: &'static cl_icd_dispatch,
+    tag: [u8; 8],
+    /// The application's references. Each is also one of the `Arc`'s.
+    references: AtomicU32,
+    value: T,
+}
+
+impl<T> Drop for Object<T> {
+    fn drop(&mut self) {
+        // SAFETY: a field of `self`. Volatile, so that a stale handle is likely to be caught.
+        unsafe { (&raw mut self.tag).write_volatile([0; 8]) };
+    }
+}
+
+/// The driver's own reference to an object.
+pub(super) struct Ref<T>(Arc<Object<T>>);
+
+impl<T: Kind> Ref<T> {
+    pub fn new(value: T) -> Self {
+        let references = AtomicU32::new(0);
+        Self(Arc::new(Object {
+            dispatch: &DISPATCH,
+            tag: T::TAG,
+            references,
+            value,
+        }))
+    }
+
+    /// The handle, with no reference for the application.
+    pub fn raw(&self) -> *mut c_void {
+        Arc::as_ptr(&self.0).cast_mut().cast()
+    }
+
+    /// The handle, as a reference that the application must release.
+    pub fn hand_out(self) -> *mut c_void {
+        self.0.references.fetch_add(1, Ordering::Relaxed);
+        Arc::into_raw(self.0).cast_mut().cast()
+    }
+
+    pub fn reference_count(&self) -> u32 {
+        self.0.references.load(Ordering::Relaxed)
+    }
+}
+
+impl<T> Clone for Ref<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> PartialEq for Ref<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Deref for Ref<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0.value
+    }
+}
+
+/// What an application passed where a `T` belongs: NULL, or a handle of any kind and driver.
+pub(super) struct Handle<T>(*mut c_void, PhantomData<T>);
+
+impl<T> Arg for Handle<T> {
+    type Raw = *mut c_void;
+
+    unsafe fn from_raw(raw: *mut c_void) -> Self {
+        Self(raw, PhantomData)
+    }
+}
+
+impl<T: Kind> Handle<T> {
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn get(&self) -> Result<Ref<T>> {
+        let object = self.0.cast_const().cast::<Object<T>>();
+        // SAFETY: every ICD's handles start with a table pointer; ours go on with the tag, and
+        // are `Arc`s that the application keeps alive during its call.
+        unsafe {
+            let is_ours =
+                || std::ptr::eq(object.cast::<*const cl_icd_dispatch>().read(), &DISPATCH);
+            if object.is_null() || !object.is_aligned() || !is_ours() || (*object).tag != T::TAG {
+                return Err(T::invalid(self.0));
+            }
+            Arc::increment_strong_count(object);
+            Ok(Ref(Arc::from_raw(object)))
+        }
+    }
+
+    pub fn retain(&self) -> Result<()> {
+        self.get()?.hand_out();
+        Ok(())
+    }
+
+    pub fn release(&self) -> Result<()> {
+        let object = self.get()?;
+        let count = &object.0.references;
+        (count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| {
+            count.checked_sub(1)
+        }))
+        .map_err(|_| T::invalid(self.0))?;
+        // SAFETY: the count was not zero, so `hand_out` left this reference to be taken back.
+        unsafe { Arc::decrement_strong_count(Arc::as_ptr(&object.0)) };
+        Ok(())
+    }
+}
+
+/// Looks up a handle that came in an array, a property or an argument's value.
+pub(super) fn lookup<T: Kind>(raw: *mut c_void) -> Result<Ref<T>> {
+    Handle(raw, PhantomData).get()
+}
+
+pub(super) fn lookup_all<T: Kind>(raw: Vec<*mut c_void>) -> Result<Vec<Ref<T>>> {
+    raw.into_iter().map(lookup).collect()
+}

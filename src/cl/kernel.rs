@@ -1,0 +1,246 @@
+//! Creating kernels, and setting their arguments and exec info.
+
+use parking_lot::Mutex;
+
+use super::handle::lookup;
+use super::prelude::*;
+use crate::compiler::{Arg, ArgKind};
+use crate::hw::GpuAddress;
+use crate::runtime::Argument;
+
+pub(super) struct Kernel {
+    pub runtime: Mutex<runtime::Kernel>,
+    pub program: Ref<Program>,
+}
+
+impl Kernel {
+    fn new(runtime: runtime::Kernel, program: &Ref<Program>) -> Ref<Self> {
+        Ref::new(Self {
+            runtime: Mutex::new(runtime),
+            program: program.clone(),
+        })
+    }
+
+    /// Sets an argument to what `value` makes of its declaration.
+    fn set_argument(
+        &self,
+        index: cl_uint,
+        value: impl FnOnce(&Arg) -> Result<Argument>,
+    ) -> Result<()> {
+        let mut kernel = self.runtime.lock();
+        let argument = value(declaration(&kernel, index)?)?;
+        kernel.set_argument(index as usize, argument);
+        Ok(())
+    }
+}
+
+pub(super) fn declaration(kernel: &runtime::Kernel, index: cl_uint) -> Result<&Arg> {
+    let info = kernel.info();
+    (info.args.get(index as usize)).ok_or_else(|| {
+        error!(
+            CL_INVALID_ARG_INDEX,
+            "`{}` has no argument {index}", info.name
+        )
+    })
+}
+
+pub(super) fn clCreateKernel(program: Handle<Program>, name: In<c_char>) -> Result<Ref<Kernel>> {
+    let program = program.get()?;
+    let kernel = runtime::Kernel::new(&program.runtime, name.required_text("kernel_name")?)?;
+    Ok(Kernel::new(kernel, &program))
+}
+
+pub(super) fn clCreateKernelsInProgram(
+    program: Handle<Program>,
+    room: cl_uint,
+    kernels: Out<cl_kernel>,
+    count: Out<cl_uint>,
+) -> Result<()> {
+    let program = program.get()?;
+    let code = program.runtime.executable()?;
+    // One that is not the same on every device is left out.
+    let made = code
+        .kernels()
+        .iter()
+        .map(|kernel| runtime::Kernel::new(&program.runtime, kernel.name.as_bytes()));
+    let made: Vec<_> = made.flatten().collect();
+    let number = made.len() as cl_uint;
+    if !kernels.is_null() {
+        ensure!(
+            room >= number,
+            CL_INVALID_VALUE,
+            "num_kernels is {room}, but the program has {number}"
+        );
+        kernels.put_all(&Vec::from_iter(
+            made.into_iter()
+                .map(|kernel| Kernel::new(kernel, &program).hand_out()),
+        ));
+    }
+    count.put(number);
+    Ok(())
+}
+
+pub(super) fn clCloneKernel(source: Handle<Kernel>) -> Result<Ref<Kernel>> {
+    let source = source.get()?;
+    let copy = source.runtime.lock().clone();
+    Ok(Kernel::new(copy, &source.program))
+}
+
+pub(super) fn clRetainKernel(kernel: Handle<Kernel>) -> Result<()> {
+    kernel.retain()
+}
+
+pub(super) fn clReleaseKernel(kernel: Handle<Kernel>) -> Result<()> {
+    kernel.release()
+}
+
+pub(super) fn clSetKernelArg(
+    kernel: Handle<Kernel>,
+    index: cl_uint,
+    size: usize,
+    value: In<c_void>,
+) -> Result<()> {
+    let kernel = kernel.get()?;
+    let check_size = |expected: usize| {
+        ensure!(
+            size == expected,
+            CL_INVALID_ARG_SIZE,
+            "argument {index} has {expected} bytes, not {size}"
+        );
+        Ok(())
+    };
+    kernel.set_argument(index, |declared| match declared.kind {
+        ArgKind::Value => {
+            ensure!(
+                !value.is_null(),
+                CL_INVALID_ARG_VALUE,
+                "argument {index} needs a value"
+            );
+            check_size(declared.size as usize)?;
+            Ok(Argument::Bytes(value.bytes(size, "arg_value")?.to_vec()))
+        }
+        ArgKind::Local { .. } => {
+            ensure!(
+                value.is_null(),
+                CL_INVALID_ARG_VALUE,
+                "argument {index} is local memory, which takes no value"
+            );
+            ensure!(
+                size > 0,
+                CL_INVALID_ARG_SIZE,
+                "argument {index} is local memory, which needs a size"
+            );
+            Ok(Argument::Local(size))
+        }
+        ArgKind::Global | ArgKind::Constant => {
+            check_size(size_of::<cl_mem>())?;
+            let Some(handle) = value
+                .cast::<cl_mem>()
+                .at(0)
+                .filter(|handle| !handle.is_null())
+            else {
+                return Ok(Argument::SvmPointer(GpuAddress(0)));
+            };
+            let memory: Ref<Memory> = lookup(handle)?;
+            ensure!(
+                memory.context == kernel.program.context,
+                CL_INVALID_MEM_OBJECT,
+                "the buffer belongs to another context"
+            );
+            Ok(Argument::Buffer {
+                buffer: Arc::downgrade(&memory.runtime),
+                offset: 0,
+            })
+        }
+    })
+}
+
+fn check_is_pointer(declared: &Arg, index: cl_uint) -> Result<()> {
+    ensure!(
+        matches!(declared.kind, ArgKind::Global | ArgKind::Constant),
+        CL_INVALID_ARG_VALUE,
+        "argument {index} is not a global or constant pointer"
+    );
+    Ok(())
+}
+
+pub(super) fn clSetKernelArgSVMPointer(
+    kernel: Handle<Kernel>,
+    index: cl_uint,
+    pointer: In<c_void>,
+) -> Result<()> {
+    kernel.get()?.set_argument(index, |declared| {
+        check_is_pointer(declared, index)?;
+        Ok(Argument::SvmPointer(GpuAddress(pointer.address().0 as u64)))
+    })
+}
+
+pub(super) fn clSetKernelArgDevicePointerEXT(
+    kernel: Handle<Kernel>,
+    index: cl_uint,
+    address: cl_ulong,
+) -> Result<()> {
+    let kernel = kernel.get()?;
+    kernel.set_argument(index, |declared| {
+        check_is_pointer(declared, index)?;
+        match kernel
+            .program
+            .context
+            .runtime
+            .buffer_at(GpuAddress(address))
+        {
+            Some((buffer, offset)) => Ok(Argument::Buffer {
+                buffer: Arc::downgrade(&buffer),
+                offset,
+            }),
+            None if address == 0 => Ok(Argument::SvmPointer(GpuAddress(0))),
+            None => Err(error!(
+                CL_INVALID_ARG_VALUE,
+                "{address:#x} is in no buffer with a device address"
+            )),
+        }
+    })
+}
+
+pub(super) fn clSetKernelExecInfo(
+    kernel: Handle<Kernel>,
+    name: cl_kernel_exec_info,
+    size: usize,
+    value: In<c_void>,
+) -> Result<()> {
+    let kernel = kernel.get()?;
+    ensure!(
+        !value.is_null() || size == 0,
+        CL_INVALID_VALUE,
+        "param_value is NULL, but its size is {size}"
+    );
+    let pointers = || {
+        ensure!(
+            size.is_multiple_of(size_of::<GpuAddress>()),
+            CL_INVALID_VALUE,
+            "param_value_size, {size}, is not a multiple of a pointer's size"
+        );
+        match size / size_of::<GpuAddress>() {
+            0 => Ok(Vec::new()),
+            count => value.cast::<GpuAddress>().list(count, "param_value"),
+        }
+    };
+    match name {
+        CL_KERNEL_EXEC_INFO_SVM_PTRS => kernel.runtime.lock().set_svm_pointers(pointers()?),
+        CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => {
+            kernel.runtime.lock().set_device_pointers(pointers()?)
+        }
+        CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => {
+            ensure!(
+                size == size_of::<cl_bool>(),
+                CL_INVALID_VALUE,
+                "param_value_size, {size}, is not that of a cl_bool"
+            );
+            kernel
+                .runtime
+                .lock()
+                .set_uses_system_svm(value.cast::<cl_bool>().at(0) != Some(CL_FALSE))
+        }
+        _ => Err(unknown_query(name)),
+    }
+}

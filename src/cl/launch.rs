@@ -1,0 +1,76 @@
+//! Enqueueing kernels.
+
+use super::prelude::*;
+use crate::runtime::NdRange;
+
+pub(super) fn clEnqueueNDRangeKernel(
+    queue: Handle<Queue>,
+    kernel: Handle<Kernel>,
+    dimensions: cl_uint,
+    offset: In<usize>,
+    global: In<usize>,
+    local: In<usize>,
+    wait_count: cl_uint,
+    wait_list: In<cl_event>,
+    event: Out<cl_event>,
+) -> Result<()> {
+    let enqueue = Enqueue::new(queue, wait_count, wait_list, event)?;
+    let kernel = kernel.get()?;
+    ensure!(
+        (1..=3).contains(&dimensions),
+        CL_INVALID_WORK_DIMENSION,
+        "work_dim is {dimensions}; it must be 1 to 3"
+    );
+    let read = |sizes: &In<usize>, unused| {
+        let axis = |axis| {
+            if axis < dimensions as usize {
+                sizes.at(axis)
+            } else {
+                Some(unused)
+            }
+        };
+        Some([axis(0)?, axis(1)?, axis(2)?])
+    };
+    let range = NdRange {
+        dimensions,
+        offset: read(&offset, 0).unwrap_or_default(),
+        // NULL is an empty range, since OpenCL 2.1.
+        global: read(&global, 1).unwrap_or_default(),
+        local: read(&local, 1),
+    };
+    launch(enqueue, &kernel, &range, CL_COMMAND_NDRANGE_KERNEL)
+}
+
+pub(super) fn clEnqueueTask(
+    queue: Handle<Queue>,
+    kernel: Handle<Kernel>,
+    wait_count: cl_uint,
+    wait_list: In<cl_event>,
+    event: Out<cl_event>,
+) -> Result<()> {
+    let enqueue = Enqueue::new(queue, wait_count, wait_list, event)?;
+    let range = NdRange {
+        dimensions: 1,
+        offset: [0; 3],
+        global: [1; 3],
+        local: Some([1; 3]),
+    };
+    launch(enqueue, &*kernel.get()?, &range, CL_COMMAND_TASK)
+}
+
+fn launch(
+    enqueue: Enqueue,
+    kernel: &Kernel,
+    range: &NdRange,
+    command: cl_command_type,
+) -> Result<()> {
+    enqueue
+        .queue
+        .context
+        .check_owns(&kernel.program.context, "the kernel")?;
+    let work = enqueue
+        .queue
+        .runtime
+        .prepare(&kernel.runtime.lock(), range)?;
+    enqueue.submit(command, work)
+}
