@@ -38,6 +38,8 @@ pub struct Model {
     pub family: u32,
     pub external_revision: u32,
     pub gc: IpVersion,
+    pub sdma: IpVersion,
+    pub sdma_engines: u32,
     /// KFD's decimal form of the LLVM target.
     pub gfx_target_version: u32,
     pub shader_engines: u32,
@@ -62,6 +64,14 @@ pub struct Model {
     pub gb_addr_config: u32,
     /// Version and feature level of the command processor's firmware.
     pub cp_firmware: (u32, u32),
+    /// The most that one DMA_DATA packet moves (Mesa's cp_dma_max_byte_count).
+    pub cp_dma_max_bytes: u32,
+}
+
+impl Model {
+    pub fn compute_units(&self) -> u32 {
+        self.shader_engines * self.arrays_per_engine * self.cus_per_array
+    }
 }
 
 /// Cache sizes in KiB.
@@ -83,6 +93,8 @@ pub static MODELS: &[Model] = &[Model {
     family: 145,
     external_revision: 1,
     gc: IpVersion::new(11, 0, 0),
+    sdma: IpVersion::new(6, 0, 0),
+    sdma_engines: 2,
     gfx_target_version: 110_000,
     shader_engines: 6,
     arrays_per_engine: 2,
@@ -109,4 +121,5 @@ pub static MODELS: &[Model] = &[Model {
     vram_mib: 24_560,
     gb_addr_config: 0x545,
     cp_firmware: (2150, 29),
+    cp_dma_max_bytes: 32_767,
 }];

@@ -1,0 +1,54 @@
+//! Tells the simulator's own calls to libc from the application's: only the latter are simulated.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{io, ptr, thread};
+
+use nix::errno::Errno;
+
+/// Threads that the shader core starts inherit this name, or begin theirs with it.
+const THREAD_NAME: &str = "rescl-sim";
+
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` as the simulator, leaving errno as it was. `None` if it panicked, or if the caller
+/// is the simulator itself or a signal handler that interrupted it.
+pub fn enter<T>(work: impl FnOnce() -> T) -> Option<T> {
+    if INSIDE.replace(true) {
+        return None;
+    }
+    let errno = Errno::last_raw();
+    let result = catch_unwind(AssertUnwindSafe(work)).ok();
+    Errno::set_raw(errno);
+    INSIDE.set(false);
+    result
+}
+
+/// Starts a thread that stands for hardware, and so takes none of the application's signals.
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut blocked = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
+    // SAFETY: sigfillset initialises `blocked`, and pthread_sigmask `before`.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        libc::sigdelset(blocked.as_mut_ptr(), libc::SIGSEGV);
+        libc::sigdelset(blocked.as_mut_ptr(), libc::SIGBUS);
+        libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
+    }
+    let builder = thread::Builder::new().name(THREAD_NAME.into());
+    let started = builder.stack_size(8 << 20).spawn(|| enter(work));
+    // SAFETY: `before` was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    started.map(drop)
+}
+
+/// Whether this thread stands for hardware. Safe to call in a signal handler.
+pub fn is_gpu_thread() -> bool {
+    let mut name = [0u8; 16];
+    // SAFETY: PR_GET_NAME writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name.starts_with(THREAD_NAME.as_bytes())
+}

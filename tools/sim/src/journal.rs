@@ -1,0 +1,150 @@
+//! What the simulator says: lines on standard error, and the journal of `RESCL_SIM_JOURNAL`.
+
+use std::fmt::Display;
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{self, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Serialize;
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Event {
+    Open {
+        file: u64,
+    },
+    Release {
+        file: u64,
+    },
+    Create {
+        file: u64,
+        #[serde(flatten)]
+        bo: Bo,
+    },
+    Close {
+        file: u64,
+        #[serde(flatten)]
+        bo: Bo,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        busy: bool,
+    },
+    Map {
+        file: u64,
+        handle: u32,
+        va: u64,
+        size: u64,
+    },
+    Unmap {
+        file: u64,
+        handle: u32,
+        va: u64,
+        size: u64,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        busy: bool,
+    },
+    Submit {
+        job: u64,
+        file: u64,
+        bos: Vec<ListedBo>,
+        ibs: Vec<Ib>,
+    },
+    Done {
+        job: u64,
+        error: i32,
+        touched: Vec<u32>,
+    },
+    Fault {
+        job: u64,
+        address: u64,
+        write: bool,
+        cause: Cause,
+    },
+    Violation {
+        message: String,
+    },
+}
+
+#[derive(Serialize)]
+pub struct Bo {
+    pub handle: u32,
+    pub size: u64,
+    pub userptr: Option<u64>,
+    pub domain: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct ListedBo {
+    #[serde(flatten)]
+    pub bo: Bo,
+    pub mappings: Vec<Mapping>,
+}
+
+#[derive(Serialize)]
+pub struct Mapping {
+    pub va: u64,
+    pub size: u64,
+    pub flags: u32,
+}
+
+#[derive(Serialize)]
+pub struct Ib {
+    pub va: u64,
+    pub bytes: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Unmapped,
+    Unlisted,
+    Permission,
+}
+
+pub struct Journal {
+    path: Option<PathBuf>,
+    failed: AtomicBool,
+}
+
+impl Journal {
+    pub fn from_environment() -> Self {
+        let path = std::env::var_os("RESCL_SIM_JOURNAL");
+        Self {
+            path: path.and_then(|path| path::absolute(path).ok()),
+            failed: AtomicBool::new(false),
+        }
+    }
+
+    /// Appends an event, which is only built if there is a journal.
+    pub fn record(&self, event: impl FnOnce() -> Event) {
+        let Some(path) = &self.path else { return };
+        // Opened each time, so that the application never meets a descriptor that is not its own.
+        let append = || -> io::Result<()> {
+            let mut line = serde_json::to_vec(&event())?;
+            line.push(b'\n');
+            let mut file = OpenOptions::new().create(true).append(true).open(path)?;
+            file.write_all(&line)
+        };
+        if let Err(error) = append()
+            && !self.failed.swap(true, Ordering::Relaxed)
+        {
+            let path = path.display();
+            say(format_args!("error: cannot write to {path}: {error}"));
+        }
+    }
+
+    /// Reports something that is wrong, undefined on hardware, or not modelled.
+    pub fn violation(&self, message: impl Display) {
+        say(format_args!("error: {message}"));
+        self.record(|| Event::Violation {
+            message: message.to_string(),
+        });
+    }
+}
+
+/// Prints one line with one write, and takes no lock that a fork could leave held.
+pub fn say(message: impl Display) {
+    let line = format!("rescl-sim: {message}\n");
+    // SAFETY: the buffer is `line`, whole.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}

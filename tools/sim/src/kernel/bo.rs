@@ -1,0 +1,159 @@
+//! Buffer objects and the memory behind them.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use nix::errno::Errno;
+
+use super::Result;
+use super::device::{Device, Heap};
+use super::uapi::*;
+use crate::{journal, lock};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Placement {
+    Gtt,
+    Vram,
+    Userptr { address: u64, flags: u32 },
+}
+
+pub struct Bo {
+    device: &'static Device,
+    /// Unique in the process, where a handle is reused.
+    pub id: u64,
+    pub handle: u32,
+    pub size: u64,
+    pub placement: Placement,
+    /// The domains and flags of GEM_CREATE.
+    pub domains: u64,
+    pub flags: u64,
+    pub mmap_offset: u64,
+    /// Made at first use: a process has only so many mappings.
+    pages: OnceLock<Arc<Pages>>,
+    /// Whether the BO counts against its heap. A userptr does from its first validation.
+    placed: AtomicBool,
+}
+
+impl Bo {
+    pub fn new(
+        device: &'static Device,
+        id: u64,
+        handle: u32,
+        placement: Placement,
+        request: &GemCreate,
+    ) -> Self {
+        Self {
+            device,
+            id,
+            handle,
+            size: request.bo_size,
+            placement,
+            domains: request.domains,
+            flags: request.domain_flags,
+            mmap_offset: (device.mmap_offsets).fetch_add(request.bo_size, Ordering::Relaxed),
+            pages: OnceLock::new(),
+            placed: AtomicBool::new(false),
+        }
+    }
+
+    pub fn always_valid(&self) -> bool {
+        self.flags & GEM_CREATE_VM_ALWAYS_VALID != 0
+    }
+
+    /// The host range and flags of a userptr.
+    pub fn userptr(&self) -> Option<(Range<u64>, u32)> {
+        match self.placement {
+            Placement::Userptr { address, flags } => Some((address..address + self.size, flags)),
+            _ => None,
+        }
+    }
+
+    pub fn read_only(&self) -> bool {
+        self.userptr()
+            .is_some_and(|(_, flags)| flags & GEM_USERPTR_READONLY != 0)
+    }
+
+    pub fn place(&self) {
+        if !self.placed.swap(true, Ordering::Relaxed) {
+            self.heap().demand.fetch_add(self.size, Ordering::Relaxed);
+        }
+    }
+
+    fn heap(&self) -> &Heap {
+        match self.placement {
+            Placement::Vram => &self.device.vram,
+            _ => &self.device.gtt,
+        }
+    }
+
+    /// Where the BO's first byte is in this process.
+    pub fn host_address(&self) -> Result<u64> {
+        if let Placement::Userptr { address, .. } = self.placement {
+            return Ok(address);
+        }
+        if let Some(pages) = self.pages.get() {
+            return Ok(pages.address);
+        }
+        let fresh = Arc::new(Pages::new(self.size)?);
+        let pages = self.pages.get_or_init(|| fresh);
+        if self.placement == Placement::Vram {
+            lock(&self.device.vram_pages).insert(self.id, Arc::downgrade(pages));
+        }
+        Ok(pages.address)
+    }
+
+    pub fn describe(&self) -> journal::Bo {
+        journal::Bo {
+            handle: self.handle,
+            size: self.size,
+            userptr: self.userptr().map(|(range, _)| range.start),
+            domain: match self.placement {
+                Placement::Gtt => "gtt",
+                Placement::Vram => "vram",
+                Placement::Userptr { .. } => "userptr",
+            },
+        }
+    }
+}
+
+impl Drop for Bo {
+    fn drop(&mut self) {
+        if *self.placed.get_mut() {
+            self.heap().demand.fetch_sub(self.size, Ordering::Relaxed);
+        }
+        if self.placement == Placement::Vram {
+            lock(&self.device.vram_pages).remove(&self.id);
+        }
+    }
+}
+
+/// Zeroed memory, committed when touched. It is shared so that mremap can map it a second time.
+pub struct Pages {
+    address: u64,
+    size: usize,
+}
+
+impl Pages {
+    fn new(size: u64) -> Result<Self> {
+        let size = size as usize;
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: a new mapping at an address of the kernel's choice.
+        let address = unsafe { libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0) };
+        let address = Errno::result(address)? as u64;
+        Ok(Self { address, size })
+    }
+
+    pub fn discard(&self) {
+        // SAFETY: the mapping is ours, and stays.
+        unsafe { libc::madvise(self.address as _, self.size, libc::MADV_REMOVE) };
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and every job that could reach it held the BO.
+        unsafe { libc::munmap(self.address as _, self.size) };
+    }
+}

@@ -1,0 +1,77 @@
+//! Fences, and waiting for them.
+
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use super::Result;
+use crate::cp::monotonic_time;
+use crate::lock;
+
+/// Signals once, with or without an error.
+#[derive(Default)]
+pub struct Fence(OnceLock<Result<()>>);
+
+impl Fence {
+    pub fn status(&self) -> Option<Result<()>> {
+        self.0.get().copied()
+    }
+
+    pub fn is_signalled(&self) -> bool {
+        self.status().is_some()
+    }
+
+    /// Waiters notice at the next [`Events::notify`].
+    pub fn signal(&self, status: Result<()>) {
+        self.0.get_or_init(|| status);
+    }
+}
+
+/// A time on CLOCK_MONOTONIC.
+#[derive(Clone, Copy)]
+pub struct Deadline(Option<Duration>);
+
+impl Deadline {
+    pub const NEVER: Self = Self(None);
+
+    pub fn after(time: Duration) -> Self {
+        Self(Some(monotonic_time() + time))
+    }
+
+    /// An absolute time; a negative one never comes (amdgpu_gem_timeout).
+    pub fn amdgpu(nanoseconds: u64) -> Self {
+        Self((nanoseconds.cast_signed() >= 0).then(|| Duration::from_nanos(nanoseconds)))
+    }
+
+    /// An absolute time; a negative one has passed (drm_timeout_abs_to_jiffies).
+    pub fn drm(nanoseconds: i64) -> Self {
+        Self::amdgpu(nanoseconds.max(0).cast_unsigned())
+    }
+}
+
+/// The wait queue of all fences and syncobjs.
+#[derive(Default)]
+pub struct Events {
+    mutex: Mutex<()>,
+    changed: Condvar,
+}
+
+impl Events {
+    pub fn notify(&self) {
+        drop(lock(&self.mutex));
+        self.changed.notify_all();
+    }
+
+    /// Whether `ready` came true in time. The only locks that it may take are syncobjs'.
+    pub fn wait_until(&self, deadline: Deadline, mut ready: impl FnMut() -> bool) -> bool {
+        let mut guard = lock(&self.mutex);
+        while !ready() {
+            let left = (deadline.0).map_or(Duration::MAX, |at| at.saturating_sub(monotonic_time()));
+            if left.is_zero() {
+                return false;
+            }
+            let woken = self.changed.wait_timeout(guard, left);
+            guard = woken.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        true
+    }
+}

@@ -1,0 +1,95 @@
+//! One open render node: a DRM file with its own handles and its own VM.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use nix::errno::Errno;
+
+use super::bo::Bo;
+use super::ctx::Context;
+use super::device::Device;
+use super::ids::Ids;
+use super::syncobj::Syncobj;
+use super::uapi::*;
+use super::vm::Vm;
+use super::{Kernel, Result, user};
+use crate::journal::Event;
+use crate::lock;
+
+pub struct File {
+    pub(super) kernel: &'static Kernel,
+    pub(super) device: &'static Device,
+    pub(super) id: u64,
+    pub(super) handles: Mutex<Handles>,
+    /// Jobs share it, and may outlive the file. Lock it after `handles`.
+    pub(super) vm: Arc<Mutex<Vm>>,
+}
+
+#[derive(Default)]
+pub struct Handles {
+    pub bos: Ids<Arc<Bo>>,
+    pub bo_lists: Ids<Vec<Arc<Bo>>>,
+    pub contexts: Ids<Arc<Context>>,
+    pub syncobjs: Ids<Arc<Syncobj>>,
+    /// The BOs that GEM_MMAP has named, by offset.
+    pub mmap_offsets: HashMap<u64, Arc<Bo>>,
+    /// The bytes of the ALWAYS_VALID BOs, which every submission needs room for.
+    pub always_valid_vram: u64,
+    pub always_valid_gtt: u64,
+}
+
+impl File {
+    pub(super) fn new(kernel: &'static Kernel, device: &'static Device) -> Self {
+        let id = kernel.files.next();
+        kernel.journal.record(|| Event::Open { file: id });
+        Self {
+            kernel,
+            device,
+            id,
+            handles: Mutex::default(),
+            vm: Arc::default(),
+        }
+    }
+
+    pub(super) fn bo(&self, handle: u32) -> Result<Arc<Bo>> {
+        let handles = lock(&self.handles);
+        handles.bos.get(handle).cloned().ok_or(Errno::ENOENT)
+    }
+
+    pub(super) fn version(&self, request: Version) -> Result<Version> {
+        // Copies what fits, with no terminator, and gives the whole length (drm_copy_field).
+        let field = |buffer: u64, room: u64, text: &str| {
+            let len = if buffer == 0 { 0 } else { room as usize };
+            user::write_bytes(buffer, &text.as_bytes()[..text.len().min(len)])?;
+            Ok(text.len() as u64)
+        };
+        Ok(Version {
+            version_major: 3,
+            version_minor: self.device.config.drm_minor,
+            version_patchlevel: 0,
+            name_len: field(request.name, request.name_len, "amdgpu")?,
+            date_len: field(request.date, request.date_len, "0")?,
+            desc_len: field(request.desc, request.desc_len, "AMD GPU")?,
+            ..request
+        })
+    }
+
+    pub(super) fn get_cap(&self, request: GetCap) -> Result<GetCap> {
+        let value = match request.capability {
+            CAP_TIMESTAMP_MONOTONIC | CAP_SYNCOBJ | CAP_SYNCOBJ_TIMELINE => 1,
+            // Neither dma-buf nor a display is modelled.
+            CAP_PRIME | CAP_ADDFB2_MODIFIERS => 0,
+            other => {
+                return (self.kernel)
+                    .refuse(format_args!("GET_CAP: unknown capability {other:#x}"));
+            }
+        };
+        Ok(GetCap { value, ..request })
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        (self.kernel.journal).record(|| Event::Release { file: self.id });
+    }
+}

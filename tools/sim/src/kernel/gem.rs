@@ -1,0 +1,197 @@
+//! Making, mapping and closing BOs (amdgpu_gem.c).
+
+use std::ffi::{c_int, c_void};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+
+use super::bo::{Bo, Placement};
+use super::fence::Deadline;
+use super::file::Handles;
+use super::uapi::*;
+use super::{File, PAGE, Result, require};
+use crate::journal::Event;
+use crate::lock;
+
+impl Handles {
+    /// The total that `bo` is part of, if it is ALWAYS_VALID.
+    fn always_valid_total(&mut self, bo: &Bo) -> Option<&mut u64> {
+        bo.always_valid().then_some(match bo.placement {
+            Placement::Vram => &mut self.always_valid_vram,
+            _ => &mut self.always_valid_gtt,
+        })
+    }
+}
+
+impl File {
+    pub(super) fn gem_create(&self, mut request: GemCreate) -> Result<u32> {
+        let (kernel, device) = (self.kernel, self.device);
+        // ENCRYPTED needs TMZ, which is off; COHERENT and UNCACHED are the kernel's own.
+        let mut known = GEM_CREATE_CPU_ACCESS_REQUIRED
+            | GEM_CREATE_NO_CPU_ACCESS
+            | GEM_CREATE_CPU_GTT_USWC
+            | GEM_CREATE_VRAM_CLEARED
+            | GEM_CREATE_VM_ALWAYS_VALID
+            | GEM_CREATE_EXPLICIT_SYNC;
+        for (minor, flag) in [(47, GEM_CREATE_DISCARDABLE), (58, GEM_CREATE_GFX12_DCC)] {
+            known |= if device.since(minor) { flag } else { 0 };
+        }
+        kernel.check_flags("GEM_CREATE", request.domain_flags, known)?;
+        let domains = request.domains;
+        let on_gpu = GEM_DOMAIN_GTT | GEM_DOMAIN_VRAM;
+        if domains & on_gpu == 0 || domains & !(on_gpu | GEM_DOMAIN_CPU) != 0 {
+            return kernel.refuse(format_args!("GEM_CREATE: unsupported domains {domains:#x}"));
+        }
+        // Rounding wraps, and drm_mm has no room for an empty node (drm_vma_offset_add).
+        let size = request.bo_size.checked_next_multiple_of(PAGE).unwrap_or(0);
+        require(size != 0, Errno::ENOSPC)?;
+        request.bo_size = size;
+
+        // A BO must be smaller than its heap (amdgpu_bo_validate_size); others make way for it.
+        // VRAM alone is tried again with GTT (amdgpu_gem_create_ioctl).
+        let in_vram = domains & GEM_DOMAIN_VRAM != 0 && size < device.vram.size;
+        if domains == GEM_DOMAIN_VRAM && !in_vram {
+            request.domains |= GEM_DOMAIN_GTT;
+        }
+        let fits = match request.domains & GEM_DOMAIN_GTT {
+            0 => in_vram,
+            _ => size < device.gtt.size,
+        };
+        require(fits, Errno::ENOMEM)?;
+        let placement = match in_vram {
+            true => Placement::Vram,
+            false => Placement::Gtt,
+        };
+        Ok(self.add_bo(placement, &request, true))
+    }
+
+    pub(super) fn gem_userptr(&self, request: GemUserptr) -> Result<GemUserptr> {
+        let GemUserptr {
+            addr, size, flags, ..
+        } = request;
+        require((addr | size).is_multiple_of(PAGE), Errno::EINVAL)?;
+        let harmless = GEM_USERPTR_READONLY | GEM_USERPTR_REGISTER;
+        let known = harmless | GEM_USERPTR_ANONONLY | GEM_USERPTR_VALIDATE;
+        self.kernel.check_flags("GEM_USERPTR", flags, known)?;
+        require(flags & harmless != 0, Errno::EACCES)?;
+        // The space of mmap offsets holds 256 times 2^20 pages (DRM_FILE_PAGE_OFFSET_SIZE).
+        require(size != 0 && size < 1 << 40, Errno::ENOSPC)?;
+        // (mmu_interval_notifier_insert)
+        let end = addr.checked_add(size).ok_or(Errno::EOVERFLOW)?;
+        let validate = flags & GEM_USERPTR_VALIDATE != 0;
+        if validate {
+            self.kernel.get_user_pages(&[(addr..end, flags)])?;
+            require(size <= self.device.gtt.size, Errno::ENOMEM)?;
+        }
+        let placement = Placement::Userptr {
+            address: addr,
+            flags,
+        };
+        let as_gtt = GemCreate {
+            bo_size: size,
+            domains: GEM_DOMAIN_GTT,
+            ..GemCreate::default()
+        };
+        let handle = self.add_bo(placement, &as_gtt, validate);
+        Ok(GemUserptr { handle, ..request })
+    }
+
+    fn add_bo(&self, placement: Placement, request: &GemCreate, placed: bool) -> u32 {
+        let mut handles = lock(&self.handles);
+        let id = self.kernel.bos.next();
+        let make = |handle| Arc::new(Bo::new(self.device, id, handle, placement, request));
+        let bo = handles.bos.add_with(make).1.clone();
+        if placed {
+            bo.place();
+        }
+        if let Some(total) = handles.always_valid_total(&bo) {
+            *total += bo.size;
+        }
+        self.kernel.journal.record(|| Event::Create {
+            file: self.id,
+            bo: bo.describe(),
+        });
+        bo.handle
+    }
+
+    /// Closing removes the BO's GPU mappings (amdgpu_gem_object_close).
+    pub(super) fn gem_close(&self, request: GemClose) -> Result<()> {
+        let mut handles = lock(&self.handles);
+        let bo = handles.bos.remove(request.handle).ok_or(Errno::EINVAL)?;
+        handles.mmap_offsets.remove(&bo.mmap_offset);
+        if let Some(total) = handles.always_valid_total(&bo) {
+            *total -= bo.size;
+        }
+        let mut vm = lock(&self.vm);
+        let starts: Vec<u64> = vm.mappings_of(&bo).map(|mapping| mapping.start).collect();
+        for start in starts {
+            self.unmap(&mut vm, start);
+        }
+        self.kernel.journal.record(|| Event::Close {
+            file: self.id,
+            bo: bo.describe(),
+            busy: self.is_listed_by_a_job(&bo),
+        });
+        Ok(())
+    }
+
+    pub(super) fn is_listed_by_a_job(&self, bo: &Bo) -> bool {
+        !self.kernel.unfinished_jobs(|job| job.lists(bo)).is_empty()
+    }
+
+    /// Gives 1 if the BO is still busy. Fence errors are not reported (amdgpu_gem_wait_idle_ioctl).
+    pub(super) fn gem_wait_idle(&self, request: GemWaitIdle) -> Result<u32> {
+        let bo = self.bo(request.handle)?;
+        self.kernel.check_flags("GEM_WAIT_IDLE", request.flags, 0)?;
+        let users = (self.kernel).unfinished_jobs(|job| job.file == self.id && job.may_use(&bo));
+        let idle = (self.kernel).wait_for(&users, Deadline::amdgpu(request.timeout));
+        Ok((!idle).into())
+    }
+
+    /// (amdgpu_mode_dumb_mmap)
+    pub(super) fn gem_mmap(&self, request: GemMmap) -> Result<u64> {
+        let mut handles = lock(&self.handles);
+        let bo = handles.bos.get(request.handle).cloned();
+        let bo = bo.ok_or(Errno::ENOENT)?;
+        let visible = bo.userptr().is_none() && bo.flags & GEM_CREATE_NO_CPU_ACCESS == 0;
+        require(visible, Errno::EPERM)?;
+        let offset = bo.mmap_offset;
+        handles.mmap_offsets.insert(offset, bo);
+        Ok(offset)
+    }
+
+    /// Maps a BO from its start, and only shared (drm_gem_mmap, ttm_bo_mmap_obj).
+    ///
+    /// # Safety
+    ///
+    /// As for mmap: with MAP_FIXED, whatever was at `address` is replaced.
+    pub unsafe fn mmap(
+        &self,
+        address: *mut c_void,
+        len: usize,
+        protection: c_int,
+        flags: c_int,
+        offset: u64,
+    ) -> Result<*mut c_void> {
+        let bo = lock(&self.handles).mmap_offsets.get(&offset).cloned();
+        let bo = bo.ok_or(Errno::EINVAL)?;
+        let shared = flags & libc::MAP_SHARED != 0;
+        require(shared && len as u64 <= bo.size, Errno::EINVAL)?;
+        let pages = bo.host_address()? as *mut c_void;
+        let placing = flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE);
+        let reserve = placing | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the caller answers for `address`. With an old size of 0, mremap maps the BO's
+        // shared pages again, over the reservation just made.
+        let place = unsafe {
+            let place = Errno::result(libc::mmap(address, len, libc::PROT_NONE, reserve, -1, 0))?;
+            let moving = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+            Errno::result(libc::mremap(pages, 0, len, moving, place))
+                .and_then(|_| Errno::result(libc::mprotect(place, len, protection)))
+                .inspect_err(|_| _ = libc::munmap(place, len))?;
+            place
+        };
+        let range = place as u64..place as u64 + (len as u64).next_multiple_of(PAGE);
+        self.kernel.cpu_mappings.insert(range, bo);
+        Ok(place)
+    }
+}

@@ -1,0 +1,116 @@
+//! The application's address space: the pages behind userptrs, and its CPU mappings of BOs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use nix::errno::Errno;
+
+use super::bo::Bo;
+use super::uapi::*;
+use super::{Kernel, Result, require, user};
+use crate::lock;
+
+/// By start address, each mapping's end and BO. A mapping keeps its BO alive (ttm_bo_mmap_obj).
+#[derive(Default)]
+pub struct CpuMappings(Mutex<BTreeMap<u64, (u64, Arc<Bo>)>>);
+
+impl CpuMappings {
+    pub fn insert(&self, range: Range<u64>, bo: Arc<Bo>) {
+        self.remove(range.clone());
+        lock(&self.0).insert(range.start, (range.end, bo));
+    }
+
+    pub fn remove(&self, range: Range<u64>) {
+        let mut mappings = lock(&self.0);
+        while let Some((&start, (end, bo))) = mappings.range(..range.end).next_back()
+            && *end > range.start
+            && !range.is_empty()
+        {
+            let (end, bo) = (*end, bo.clone());
+            mappings.remove(&start);
+            if end > range.end {
+                mappings.insert(range.end, (end, bo.clone()));
+            }
+            if start < range.start {
+                mappings.insert(start, (range.start, bo));
+            }
+        }
+    }
+
+    fn overlap(&self, range: &Range<u64>) -> bool {
+        let mappings = lock(&self.0);
+        let last = mappings.range(..range.end).next_back();
+        last.is_some_and(|(_, (end, _))| *end > range.start)
+    }
+}
+
+/// Sorts ranges and joins those that touch.
+pub fn coalesce(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut ranges: Vec<_> = ranges.collect();
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    ranges
+}
+
+impl Kernel {
+    /// Walks every page of the given userptrs (amdgpu_ttm_tt_get_user_pages).
+    pub(super) fn get_user_pages(&self, userptrs: &[(Range<u64>, u32)]) -> Result<()> {
+        let with = |flag: u32, set: bool| {
+            let chosen = userptrs.iter().filter(move |(_, f)| (f & flag != 0) == set);
+            chosen.map(|(range, _)| range.clone())
+        };
+        let mut anonymous = with(GEM_USERPTR_ANONONLY, true).peekable();
+        if anonymous.peek().is_some() {
+            let areas = memory_areas()?;
+            anonymous.try_for_each(|range| check_anonymous(&areas, &range))?;
+        }
+        for write in [true, false] {
+            for range in coalesce(with(GEM_USERPTR_READONLY, !write)) {
+                // HMM cannot walk VM_PFNMAP areas (hmm_vma_walk_test).
+                require(!self.cpu_mappings.overlap(&range), Errno::EFAULT)?;
+                user::populate(&range, write).map_err(|errno| match errno {
+                    // Readable but not writable (hmm_vma_fault).
+                    Errno::EINVAL if user::populate(&range, false).is_ok() => Errno::EPERM,
+                    _ => Errno::EFAULT,
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A VMA of this process.
+struct Area {
+    range: Range<u64>,
+    has_file: bool,
+}
+
+fn memory_areas() -> Result<Vec<Area>> {
+    let parse = |line: &str| {
+        let mut fields = line.split(' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let address = |text| u64::from_str_radix(text, 16).ok();
+        Some(Area {
+            range: address(start)?..address(end)?,
+            has_file: fields.nth(3)? != "0",
+        })
+    };
+    let maps = std::fs::read("/proc/self/maps").map_err(|_| Errno::ENOMEM)?;
+    let maps = String::from_utf8_lossy(&maps);
+    Ok(maps.lines().filter_map(parse).collect())
+}
+
+fn check_anonymous(areas: &[Area], range: &Range<u64>) -> Result<()> {
+    let area = areas
+        .get(areas.partition_point(|area| area.range.end <= range.start))
+        .filter(|area| area.range.start <= range.start)
+        .ok_or(Errno::EFAULT)?;
+    require(!area.has_file && range.end <= area.range.end, Errno::EPERM)
+}

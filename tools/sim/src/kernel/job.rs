@@ -1,0 +1,258 @@
+//! A submission, and GPUVM as it sees it.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use rescl_sim_shader::{Access, AddressSpace, GpuAddress, Window};
+
+use super::bo::{Bo, Placement};
+use super::ctx::Context;
+use super::device::Device;
+use super::fence::Fence;
+use super::uapi::*;
+use super::vm::{Mapping, Mappings, Vm};
+use super::{File, Kernel, PAGE, Result, host};
+use crate::cp::{self, ADDRESS_MASK, Client, sign_extend};
+use crate::journal::{self, Cause, Event};
+use crate::lock;
+
+/// Where a job's sequence number is written when it ends.
+pub struct UserFence {
+    _bo: Arc<Bo>,
+    address: u64,
+}
+
+impl UserFence {
+    /// `offset` is aligned to 8 bytes and inside the BO, which is no userptr.
+    pub fn new(bo: Arc<Bo>, offset: u64) -> Result<Self> {
+        let address = bo.host_address()? + offset;
+        Ok(Self { _bo: bo, address })
+    }
+
+    pub fn write(&self, sequence: u64) {
+        // SAFETY: the address is aligned, and in the pages of a BO that `self` holds.
+        unsafe { AtomicU64::from_ptr(self.address as _) }.store(sequence, Ordering::SeqCst);
+    }
+}
+
+pub struct Job {
+    pub kernel: &'static Kernel,
+    pub device: &'static Device,
+    pub id: u64,
+    pub file: u64,
+    pub ibs: Vec<ChunkIb>,
+    pub user_fence: Option<UserFence>,
+    pub scheduled: Arc<Fence>,
+    pub finished: Arc<Fence>,
+    /// The context's flag.
+    pub guilty: Arc<AtomicBool>,
+    /// Pages that stand in for host memory which vanished under the job.
+    pub stand_ins: Mutex<Vec<super::rescue::StandIn>>,
+    vram_losses: u64,
+    vm: Arc<Mutex<Vm>>,
+    /// Mappings that were removed after the submission. Lock it after `vm`.
+    kept: Mutex<Mappings>,
+    /// Sorted by number, without duplicates; and whether the job has touched each.
+    listed: Vec<(Arc<Bo>, AtomicBool)>,
+    /// The listed userptrs' memory, sorted and disjoint.
+    host_ranges: Vec<Range<u64>>,
+    waves_killed: AtomicBool,
+    halted: AtomicBool,
+    faulted: AtomicBool,
+}
+
+impl Job {
+    /// `listed` is sorted by number and has no duplicates.
+    pub fn new(
+        file: &File,
+        context: &Context,
+        listed: Vec<Arc<Bo>>,
+        ibs: Vec<ChunkIb>,
+        user_fence: Option<UserFence>,
+    ) -> Arc<Self> {
+        let userptrs = listed.iter().filter_map(|bo| Some(bo.userptr()?.0));
+        Arc::new(Self {
+            kernel: file.kernel,
+            device: file.device,
+            id: file.kernel.jobs.next(),
+            file: file.id,
+            ibs,
+            user_fence,
+            scheduled: Arc::default(),
+            finished: Arc::default(),
+            guilty: context.guilty.clone(),
+            stand_ins: Mutex::default(),
+            vram_losses: context.vram_losses,
+            vm: file.vm.clone(),
+            kept: Mutex::default(),
+            host_ranges: host::coalesce(userptrs),
+            listed: listed.into_iter().map(|bo| (bo, false.into())).collect(),
+            waves_killed: false.into(),
+            halted: false.into(),
+            faulted: false.into(),
+        })
+    }
+
+    fn touched_flag(&self, bo: &Bo) -> Option<&AtomicBool> {
+        let index = self.listed.binary_search_by_key(&bo.id, |(bo, _)| bo.id);
+        Some(&self.listed[index.ok()?].1)
+    }
+
+    pub fn lists(&self, bo: &Bo) -> bool {
+        self.touched_flag(bo).is_some()
+    }
+
+    /// For a BO of the job's own file: whether the kernel keeps it resident for the job.
+    pub fn may_use(&self, bo: &Bo) -> bool {
+        bo.always_valid() || self.lists(bo)
+    }
+
+    pub fn touched_handles(&self) -> Vec<u32> {
+        let touched = self.listed.iter().filter(|e| e.1.load(Ordering::Relaxed));
+        touched.map(|(bo, _)| bo.handle).collect()
+    }
+
+    pub fn uses_host_memory(&self, range: &Range<u64>) -> bool {
+        let index = self.host_ranges.partition_point(|r| r.end <= range.start);
+        let next = self.host_ranges.get(index);
+        !range.is_empty() && next.is_some_and(|next| next.start < range.end)
+    }
+
+    /// Keeps a mapping that has left the VM, and with it the BO, until the job ends.
+    pub fn keep(&self, mapping: Mapping) {
+        lock(&self.kept).insert(mapping);
+    }
+
+    /// Whether VRAM was lost since the job's context was made (amdgpu_vm_generation).
+    pub fn is_stale(&self) -> bool {
+        self.vram_losses != self.device.vram_losses.get()
+    }
+
+    /// Ends the job's shaders, now and from now on. The command processor carries on.
+    pub fn kill_waves(&self) {
+        self.waves_killed.store(true, Ordering::SeqCst);
+    }
+
+    /// Stops the command processor too.
+    pub fn halt(&self) {
+        self.halted.store(true, Ordering::SeqCst);
+        self.kill_waves();
+    }
+
+    fn mapping_at(&self, address: u64) -> Option<Mapping> {
+        let vm = lock(&self.vm);
+        let kept = lock(&self.kept);
+        let end = address.checked_add(1)?;
+        let found = kept.overlapping(address, end);
+        let found = found.or_else(|| vm.mappings.overlapping(address, end));
+        found.cloned()
+    }
+
+    /// Why an access was refused, for the journal and in words.
+    fn diagnose(&self, address: u64, access: Access) -> (Cause, String) {
+        let Some(mapping) = self.mapping_at(address) else {
+            return (Cause::Unmapped, "nothing is mapped there".into());
+        };
+        let bo = &mapping.bo;
+        let name = format!("BO {} ({} bytes)", bo.handle, bo.size);
+        if !self.may_use(bo) {
+            let why = format!("{name} is mapped there but is not in the submission's list");
+            (Cause::Unlisted, why)
+        } else if !mapping.allows(access) {
+            let why = format!("{name} is mapped there without that permission");
+            (Cause::Permission, why)
+        } else {
+            let why = format!("{name} was mapped too late, or the host has no memory for it");
+            (Cause::Unmapped, why)
+        }
+    }
+}
+
+// SAFETY: a window lies in a BO that the job holds, through its list or through `vm` and `kept`.
+// A BO's own pages are readable and writable. A userptr's were checked at submission, the
+// notifier holds back changes to them, and `rescue` replaces those that vanish all the same.
+unsafe impl AddressSpace for Job {
+    fn translate(&self, address: GpuAddress, access: Access) -> Option<Window> {
+        let mapping = self.mapping_at(address.0)?;
+        let bo = &mapping.bo;
+        let touched = self.touched_flag(bo);
+        // The PTEs of an unlisted BO stay, but no fence holds its memory (amdgpu_vm_handle_moved).
+        if !(touched.is_some() || bo.always_valid()) || !mapping.allows(access) {
+            return None;
+        }
+        if let Some(touched) = touched {
+            touched.store(true, Ordering::Relaxed);
+        }
+        // L2 performs atomics on what it caches. Only uncached system memory needs the bus to.
+        let over_pcie =
+            bo.placement != Placement::Vram && mapping.flags & VM_MTYPE_MASK == VM_MTYPE_UC;
+        Some(Window {
+            start: GpuAddress(mapping.start),
+            len: mapping.size,
+            host: NonNull::new((bo.host_address().ok()? + mapping.offset) as *mut u8)?,
+            atomics: !over_pcie || self.device.config.pcie_atomics,
+        })
+    }
+}
+
+impl cp::Submission for Job {
+    /// Records the fault; no fence hears of it (gmc_v11_0_process_interrupt).
+    fn fault(&self, fault: cp::Fault) {
+        let (cause, why) = self.diagnose(fault.address.0, fault.access);
+        let write = fault.access == Access::Write;
+        lock(&self.vm).fault = InfoFault {
+            addr: fault.address.0 & ADDRESS_MASK & !(PAGE - 1),
+            status: fault_status(&fault, cause),
+            vmhub: VMHUB_TYPE_GFX,
+        };
+        let address = match fault.address.0 {
+            address @ ..=ADDRESS_MASK => sign_extend(address),
+            in_the_hole => in_the_hole,
+        };
+        if !self.faulted.swap(true, Ordering::Relaxed) {
+            let access = match fault.access {
+                Access::Read => "read",
+                Access::Write => "write",
+                Access::Execute => "fetch",
+            };
+            let (job, by) = (self.id, fault.origin);
+            journal::say(format_args!(
+                "VM fault in job {job}: {access} at {address:#x} by {by}: {why}"
+            ));
+        }
+        self.kernel.journal.record(|| Event::Fault {
+            job: self.id,
+            address,
+            write,
+            cause,
+        });
+    }
+
+    fn waves_killed(&self) -> &AtomicBool {
+        &self.waves_killed
+    }
+
+    fn halted(&self) -> bool {
+        self.halted.load(Ordering::SeqCst)
+    }
+}
+
+/// GCVM_L2_PROTECTION_FAULT_STATUS, with the client ids of gfxhub_v3_0.c.
+fn fault_status(fault: &cp::Fault, cause: Cause) -> u32 {
+    const VMID: u32 = 1;
+    let invalid = u32::from(cause != Cause::Permission);
+    let (refused, write) = match fault.access {
+        Access::Read => (2, 0),
+        Access::Write => (4, 1),
+        Access::Execute => (8, 0),
+    };
+    let client = match (fault.client, fault.access) {
+        (Client::CommandProcessor, Access::Execute) => 4,
+        (Client::CommandProcessor, _) => 5,
+        (Client::Shader, Access::Execute) => 9,
+        (Client::Shader, _) => 8,
+    };
+    (invalid | refused) << 4 | client << 9 | write << 18 | VMID << 20
+}

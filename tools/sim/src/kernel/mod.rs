@@ -1,0 +1,161 @@
+//! The amdgpu kernel driver of Linux 6.12, as a render node shows it.
+//!
+//! Names in parentheses in comments are the kernel functions that a rule comes from.
+
+mod bo;
+mod bo_list;
+mod cs;
+mod ctx;
+mod device;
+mod fence;
+mod file;
+mod gem;
+mod host;
+mod ids;
+mod info;
+mod ioctl;
+mod job;
+mod rescue;
+mod scheduler;
+mod syncobj;
+mod uapi;
+mod user;
+mod vm;
+
+pub use file::File;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use nix::errno::Errno;
+use rescl_sim_config::GpuConfig;
+
+use crate::journal::Journal;
+use crate::lock;
+use device::Device;
+use fence::{Deadline, Events};
+use job::Job;
+
+pub type Result<T> = std::result::Result<T, Errno>;
+
+pub const PAGE: u64 = 4096;
+
+/// What all the GPUs and DRM files of one process share.
+pub struct Kernel {
+    pub journal: Journal,
+    devices: Vec<Device>,
+    events: Events,
+    files: Counter,
+    jobs: Counter,
+    bos: Counter,
+    /// Submitted jobs whose fences have not signalled, by number.
+    unfinished: Mutex<BTreeMap<u64, Arc<Job>>>,
+    cpu_mappings: host::CpuMappings,
+    /// Errors to inject: for an ioctl's name, which and how many more times.
+    failures: Mutex<HashMap<&'static str, (Errno, u64)>>,
+}
+
+impl Kernel {
+    pub fn new(gpus: Vec<GpuConfig>, journal: Journal) -> Self {
+        Self {
+            journal,
+            devices: gpus.into_iter().map(Device::new).collect(),
+            events: Events::default(),
+            files: Counter::default(),
+            jobs: Counter::default(),
+            bos: Counter::default(),
+            unfinished: Mutex::default(),
+            cpu_mappings: host::CpuMappings::default(),
+            failures: Mutex::default(),
+        }
+    }
+
+    /// Opens the render node of GPU number `gpu`.
+    pub fn open(&'static self, gpu: usize) -> File {
+        File::new(self, &self.devices[gpu])
+    }
+
+    /// Makes the next `count` calls of an ioctl fail. `None` if there is no such ioctl.
+    pub fn inject(&self, name: &str, errno: Errno, count: u64) -> Option<()> {
+        let ioctl = ioctl::IOCTLS.iter().find(|ioctl| ioctl.name == name)?;
+        lock(&self.failures).insert(ioctl.name, (errno, count));
+        Some(())
+    }
+
+    fn injected_failure(&self, name: &str) -> Result<()> {
+        match lock(&self.failures).get_mut(name) {
+            Some((errno, left)) if *left > 0 => {
+                *left -= 1;
+                Err(*errno)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Resets every GPU and loses its VRAM (amdgpu_device_gpu_recover).
+    pub fn reset(&self) {
+        self.devices.iter().for_each(Device::count_vram_loss);
+        let victims = self.unfinished_jobs(Job::is_stale);
+        victims.iter().for_each(|job| job.halt());
+        self.wait_for(&victims, Deadline::NEVER);
+        self.devices.iter().for_each(Device::wipe_vram);
+    }
+
+    /// The MMU notifier: waits for the jobs that list a userptr in `range`
+    /// (amdgpu_hmm_invalidate_gfx).
+    pub fn invalidate(&self, range: Range<u64>) {
+        let users = self.unfinished_jobs(|job| job.uses_host_memory(&range));
+        self.wait_for(&users, Deadline::NEVER);
+    }
+
+    /// Notes that `range` no longer maps what it did.
+    pub fn unmapped(&self, range: Range<u64>) {
+        self.cpu_mappings.remove(range);
+    }
+
+    fn unfinished_jobs(&self, wanted: impl Fn(&Job) -> bool) -> Vec<Arc<Job>> {
+        let jobs = lock(&self.unfinished);
+        jobs.values().filter(|job| wanted(job)).cloned().collect()
+    }
+
+    /// Whether all of `jobs` finished in time.
+    fn wait_for(&self, jobs: &[Arc<Job>], deadline: Deadline) -> bool {
+        let finished = || jobs.iter().all(|job| job.finished.is_signalled());
+        jobs.is_empty() || self.events.wait_until(deadline, finished)
+    }
+
+    /// Fails a call that asks for something unknown or not modelled, and says what it was.
+    fn refuse<T>(&self, what: impl Display) -> Result<T> {
+        self.journal.violation(what);
+        Err(Errno::EINVAL)
+    }
+
+    fn check_flags<T: Into<u64>>(&self, call: &str, flags: T, known: T) -> Result<()> {
+        match flags.into() & !known.into() {
+            0 => Ok(()),
+            unknown => self.refuse(format_args!("{call}: unsupported flags {unknown:#x}")),
+        }
+    }
+}
+
+/// Numbers things from 1.
+#[derive(Default)]
+struct Counter(AtomicU64);
+
+impl Counter {
+    fn next(&self) -> u64 {
+        self.0.fetch_add(1, Ordering::SeqCst) + 1
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Ordering::SeqCst)
+    }
+}
+
+/// Fails with `errno` unless `condition` holds.
+fn require(condition: bool, errno: Errno) -> Result<()> {
+    if condition { Ok(()) } else { Err(errno) }
+}

@@ -1,0 +1,238 @@
+//! Scheduler entities: each runs its jobs in order, on a thread of its own, and times them out
+//! (the DRM scheduler, amdgpu_job.c).
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::fence::{Deadline, Fence};
+use super::job::Job;
+use super::syncobj::{Fences, all_signalled};
+use super::uapi::*;
+use super::{Kernel, Result, require, rescue};
+use crate::cp::{self, Hang, Submission};
+use crate::journal::{self, Event};
+use crate::{inside, lock};
+
+/// How many fences an entity keeps, and so how many jobs may be unfinished (amdgpu_sched_jobs).
+const KEPT_FENCES: usize = 32;
+
+#[derive(Clone)]
+pub struct JobFences {
+    pub scheduled: Arc<Fence>,
+    pub finished: Arc<Fence>,
+}
+
+pub struct Queued {
+    pub job: Arc<Job>,
+    pub dependencies: Fences,
+}
+
+#[derive(Default)]
+pub struct Entity {
+    queue: Mutex<Queue>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// The sequence number of the newest job. The first has 1.
+    last: u64,
+    recent: VecDeque<JobFences>,
+    /// When this is dropped, the thread finishes what is queued and ends.
+    thread: Option<Sender<(u64, Queued)>>,
+}
+
+/// What an entity shares with its threads.
+#[derive(Default)]
+struct Shared {
+    error: OnceLock<Errno>,
+    /// The job on the ring, and when it times out.
+    running: Mutex<Option<(Arc<Job>, Instant)>>,
+}
+
+/// The right to push one job, which cannot fail.
+pub struct Slot<'a> {
+    queue: MutexGuard<'a, Queue>,
+    thread: Sender<(u64, Queued)>,
+}
+
+impl Entity {
+    /// (drm_sched_entity_error)
+    pub fn status(&self) -> Result<()> {
+        self.shared.status()
+    }
+
+    /// (amdgpu_ctx_get_fence)
+    pub fn fences(&self, sequence: u64) -> Result<Option<JobFences>> {
+        let queue = lock(&self.queue);
+        let age = match sequence {
+            u64::MAX => 0,
+            _ => queue.last.checked_sub(sequence).ok_or(Errno::EINVAL)?,
+        };
+        Ok(queue.recent.iter().rev().nth(age as usize).cloned())
+    }
+
+    /// Waits until there is room for another job (amdgpu_ctx_wait_prev_fence).
+    pub fn reserve(&self, kernel: &Kernel, timeout: Duration) -> Result<Slot<'_>> {
+        let mut queue = lock(&self.queue);
+        while queue.recent.len() == KEPT_FENCES && !queue.recent[0].finished.is_signalled() {
+            let oldest = queue.recent[0].finished.clone();
+            drop(queue);
+            (kernel.events).wait_until(Deadline::NEVER, || oldest.is_signalled());
+            queue = lock(&self.queue);
+        }
+        let thread = match &queue.thread {
+            Some(thread) => thread.clone(),
+            None => queue.thread.insert(self.start(timeout)?).clone(),
+        };
+        Ok(Slot { queue, thread })
+    }
+
+    fn start(&self, timeout: Duration) -> Result<Sender<(u64, Queued)>> {
+        let (sender, jobs) = mpsc::channel();
+        let (alive, ended) = mpsc::channel();
+        let (watched, shared) = (self.shared.clone(), self.shared.clone());
+        let run = move || {
+            for (sequence, queued) in jobs {
+                shared.run(sequence, queued, timeout);
+            }
+            drop(alive);
+        };
+        inside::spawn(move || watched.watch(timeout, &ended))
+            .and_then(|()| inside::spawn(run))
+            .map_err(|_| Errno::ENOMEM)?;
+        Ok(sender)
+    }
+}
+
+impl Slot<'_> {
+    /// Gives the job's sequence number.
+    pub fn push(mut self, queued: Queued) -> u64 {
+        let queue = &mut self.queue;
+        queue.last += 1;
+        if queue.recent.len() == KEPT_FENCES {
+            queue.recent.pop_front();
+        }
+        queue.recent.push_back(JobFences {
+            scheduled: queued.job.scheduled.clone(),
+            finished: queued.job.finished.clone(),
+        });
+        // The thread outlives every sender.
+        _ = self.thread.send((queue.last, queued));
+        queue.last
+    }
+}
+
+impl Shared {
+    fn status(&self) -> Result<()> {
+        self.error.get().map_or(Ok(()), |errno| Err(*errno))
+    }
+
+    /// Kills the waves of a job that runs too long (amdgpu_ring_soft_recovery). A job that starts
+    /// during a sleep cannot time out before its end, so nothing needs to wake this thread.
+    fn watch(&self, timeout: Duration, ended: &Receiver<()>) {
+        let mut sleep = timeout;
+        while ended.recv_timeout(sleep) == Err(RecvTimeoutError::Timeout) {
+            sleep = timeout;
+            if let Some((job, deadline)) = &*lock(&self.running) {
+                match deadline.checked_duration_since(Instant::now()) {
+                    Some(left) => sleep = left,
+                    None => job.kill_waves(),
+                }
+            }
+        }
+    }
+
+    fn run(&self, sequence: u64, Queued { job, dependencies }: Queued, timeout: Duration) {
+        let kernel = job.kernel;
+        // A dependency that failed is as good as one that did not.
+        (kernel.events).wait_until(Deadline::NEVER, || all_signalled(&dependencies));
+        job.scheduled.signal(Ok(()));
+        kernel.events.notify();
+
+        // (amdgpu_job_prepare_job, drm_sched_entity_pop_job, amdgpu_job_run)
+        let cancelled = job.guilty.load(Ordering::SeqCst) || job.is_stale();
+        let status = require(!cancelled, Errno::ECANCELED)
+            .and(self.status())
+            .and_then(|()| {
+                *lock(&self.running) = Some((job.clone(), Instant::now() + timeout));
+                let outcome = execute(&job);
+                *lock(&self.running) = None;
+                conclude(&job, sequence, outcome)
+            });
+
+        kernel.journal.record(|| Event::Done {
+            job: job.id,
+            error: status.err().map_or(0, |errno| errno as i32),
+            touched: job.touched_handles(),
+        });
+        if let Err(errno) = status {
+            self.error.get_or_init(|| errno);
+        }
+        // Whoever sees the fence must find the job's BOs idle, and free if they were closed.
+        let finished = job.finished.clone();
+        lock(&kernel.unfinished).remove(&job.id);
+        drop(job);
+        finished.signal(status);
+        kernel.events.notify();
+    }
+}
+
+fn execute(job: &Job) -> std::result::Result<(), Hang> {
+    // With no caches and no graphics ring, the known flags change nothing (amdgpu_ib_schedule).
+    let known = IB_FLAG_PREAMBLE
+        | IB_FLAG_PREEMPT
+        | IB_FLAG_TC_WB_NOT_INVALIDATE
+        | IB_FLAG_RESET_GDS_MAX_WAVE_ID
+        | IB_FLAG_EMIT_MEM_SYNC;
+    let run = || {
+        let mut processor = cp::Processor::new(&job.device.engine, job);
+        job.ibs.iter().try_for_each(|ib| match ib.flags & !known {
+            0 => processor.run(ib.va_start, ib.ib_bytes),
+            flags => Err(Hang::Violation(format!("unsupported IB flags {flags:#x}"))),
+        })
+    };
+    rescue::protect(job, || {
+        catch_unwind(AssertUnwindSafe(run))
+            .unwrap_or_else(|_| Err(Hang::Violation("the simulator itself failed".into())))
+    })
+}
+
+/// The status of the job's fence, and what its end does to the device (amdgpu_job_timedout).
+fn conclude(job: &Job, sequence: u64, outcome: std::result::Result<(), Hang>) -> Result<()> {
+    let id = job.id;
+    if let Err(Hang::Violation(text)) = &outcome {
+        (job.kernel.journal).violation(format_args!("job {id}: {text}"));
+    }
+    // The ring was emptied by a reset (drm_sched_start).
+    require(!job.is_stale(), Errno::ECANCELED)?;
+    let timeout = job.device.config.job_timeout;
+    let Err(hang) = outcome else {
+        if let Some(fence) = &job.user_fence {
+            fence.write(sequence);
+        }
+        if !job.waves_killed().load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        journal::say(format_args!(
+            "job {id} timed out after {timeout:?}; its waves were killed"
+        ));
+        job.device.resets.next();
+        return Err(Errno::ENODATA);
+    };
+    if let Hang::Stuck(place) = hang {
+        journal::say(format_args!(
+            "job {id} timed out after {timeout:?} in {place}; the GPU was reset"
+        ));
+    }
+    // Killing waves does not move a stuck command processor (drm_sched_increase_karma).
+    job.guilty.store(true, Ordering::SeqCst);
+    job.device.resets.next();
+    Err(Errno::ETIME)
+}

@@ -1,0 +1,62 @@
+//! Copies from and to the application's memory. A bad pointer is EFAULT, not a crash.
+
+use std::ops::Range;
+
+use nix::errno::Errno;
+
+use super::uapi::Plain;
+use super::{PAGE, Result};
+
+/// Faults pages in as get_user_pages does. ENOMEM for a hole, EINVAL for a missing permission.
+pub fn populate(range: &Range<u64>, write: bool) -> Result<()> {
+    let start = range.start & !(PAGE - 1);
+    let advice = match write {
+        true => libc::MADV_POPULATE_WRITE,
+        false => libc::MADV_POPULATE_READ,
+    };
+    loop {
+        // SAFETY: populating changes no content.
+        let status = unsafe { libc::madvise(start as _, (range.end - start) as usize, advice) };
+        match Errno::result(status) {
+            Err(Errno::EINTR) => continue,
+            result => return result.map(drop),
+        }
+    }
+}
+
+fn check(address: u64, len: usize, write: bool) -> Result<()> {
+    let end = address.checked_add(len as u64).ok_or(Errno::EFAULT)?;
+    populate(&(address..end), write).map_err(|_| Errno::EFAULT)
+}
+
+pub fn read_bytes(address: u64, len: usize) -> Result<Vec<u8>> {
+    if len == 0 {
+        return Ok(Vec::new());
+    }
+    check(address, len, false)?;
+    // SAFETY: the range is readable, and the caller of the ioctl lends it.
+    Ok(unsafe { std::slice::from_raw_parts(address as *const u8, len) }.to_vec())
+}
+
+pub fn write_bytes(address: u64, bytes: &[u8]) -> Result<()> {
+    if !bytes.is_empty() {
+        check(address, bytes.len(), true)?;
+        // SAFETY: the range is writable, and the caller of the ioctl lends it.
+        unsafe { std::ptr::copy(bytes.as_ptr(), address as *mut u8, bytes.len()) };
+    }
+    Ok(())
+}
+
+pub fn read<T: Plain>(address: u64) -> Result<T> {
+    Ok(T::from_bytes(&read_bytes(address, size_of::<T>())?))
+}
+
+pub fn read_array<T: Plain>(address: u64, count: u32) -> Result<Vec<T>> {
+    let bytes = read_bytes(address, count as usize * size_of::<T>())?;
+    Ok(elements(&bytes).collect())
+}
+
+/// The whole values in `bytes`.
+pub fn elements<T: Plain>(bytes: &[u8]) -> impl Iterator<Item = T> {
+    bytes.chunks_exact(size_of::<T>()).map(T::from_bytes)
+}

@@ -1,0 +1,209 @@
+//! GPUVM: a file's page tables, and GEM_VA (amdgpu_vm.c, amdgpu_gem_va_ioctl).
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use rescl_sim_shader::Access;
+
+use super::bo::Bo;
+use super::uapi::*;
+use super::{File, PAGE, Result, require};
+use crate::cp::{ADDRESS_MASK, sign_extend};
+use crate::journal::{self, Event};
+use crate::lock;
+
+/// The kernel keeps both ends for itself (AMDGPU_VA_RESERVED_BOTTOM and _TOP).
+pub const LOWEST: u64 = 64 << 10;
+pub const LIMIT: u64 = (1 << 48) - (4 << 20) - (64 << 10);
+/// AMDGPU_GMC_HOLE_START and _END.
+pub const HOLE: std::ops::Range<u64> = 1 << 47..0xffff_8000_0000_0000;
+
+#[derive(Clone)]
+pub struct Mapping {
+    /// 48 bits, as in the page tables.
+    pub start: u64,
+    pub size: u64,
+    pub offset: u64,
+    pub flags: u32,
+    pub bo: Arc<Bo>,
+}
+
+impl Mapping {
+    fn end(&self) -> u64 {
+        self.start + self.size
+    }
+
+    pub fn allows(&self, access: Access) -> bool {
+        let needed = match access {
+            Access::Read => VM_PAGE_READABLE,
+            // (amdgpu_ttm_tt_pte_flags)
+            Access::Write if self.bo.read_only() => return false,
+            Access::Write => VM_PAGE_WRITEABLE,
+            Access::Execute => VM_PAGE_READABLE | VM_PAGE_EXECUTABLE,
+        };
+        self.flags & needed == needed
+    }
+
+    pub fn describe(&self) -> journal::Mapping {
+        journal::Mapping {
+            va: sign_extend(self.start),
+            size: self.size,
+            flags: self.flags,
+        }
+    }
+
+    fn part(&self, start: u64, end: u64) -> Self {
+        Self {
+            start,
+            size: end - start,
+            offset: self.offset + (start - self.start),
+            ..self.clone()
+        }
+    }
+}
+
+/// Mappings that do not overlap, by their start.
+#[derive(Default)]
+pub struct Mappings(BTreeMap<u64, Mapping>);
+
+impl Mappings {
+    /// The highest mapping that has a byte in `start..end`.
+    pub fn overlapping(&self, start: u64, end: u64) -> Option<&Mapping> {
+        let (_, last) = self.0.range(..end).next_back()?;
+        (last.end() > start).then_some(last)
+    }
+
+    /// Adds `mapping` unless it overlaps another.
+    pub fn insert(&mut self, mapping: Mapping) -> bool {
+        let free = self.overlapping(mapping.start, mapping.end()).is_none();
+        if free {
+            self.0.insert(mapping.start, mapping);
+        }
+        free
+    }
+}
+
+#[derive(Default)]
+pub struct Vm {
+    pub mappings: Mappings,
+    /// Each mapping's BO number and start.
+    by_bo: BTreeSet<(u64, u64)>,
+    /// The last fault. Nothing clears it (amdgpu_vm_update_fault_cache).
+    pub fault: InfoFault,
+}
+
+impl Vm {
+    pub fn mappings_of(&self, bo: &Bo) -> impl Iterator<Item = &Mapping> {
+        let starts = self.by_bo.range((bo.id, 0)..(bo.id + 1, 0));
+        starts.map(|(_, start)| &self.mappings.0[start])
+    }
+}
+
+/// (amdgpu_vm_verify_parameters)
+fn verify(start: u64, offset: u64, size: u64, limit: u64) -> Result<()> {
+    let aligned = (start | offset | size).is_multiple_of(PAGE);
+    let inside = offset.checked_add(size).is_some_and(|end| end <= limit);
+    require(aligned && inside && size != 0, Errno::EINVAL)
+}
+
+impl File {
+    pub(super) fn gem_va(&self, request: GemVa) -> Result<()> {
+        let (address, size) = (request.va_address, request.map_size);
+        require(address >= LOWEST && !HOLE.contains(&address), Errno::EINVAL)?;
+        let start = address & ADDRESS_MASK;
+        let end = start.checked_add(size).filter(|end| *end <= LIMIT);
+        let end = end.ok_or(Errno::EINVAL)?;
+        // PRT is valid too, but not modelled. DELAY_UPDATE cannot be observed: the tables are
+        // up to date by the next submission that may use the BO.
+        let mut known = VM_DELAY_UPDATE
+            | VM_PAGE_READABLE
+            | VM_PAGE_WRITEABLE
+            | VM_PAGE_EXECUTABLE
+            | VM_MTYPE_MASK;
+        if self.device.since(47) {
+            known |= VM_PAGE_NOALLOC;
+        }
+        self.kernel.check_flags("GEM_VA", request.flags, known)?;
+
+        // Held throughout, so that the BO is not closed between its look-up and its mapping.
+        let handles = lock(&self.handles);
+        let bo = handles.bos.get(request.handle).ok_or(Errno::ENOENT);
+        let vm = &mut lock(&self.vm);
+        match request.operation {
+            VA_OP_MAP | VA_OP_REPLACE => {
+                let (bo, offset) = (bo?.clone(), request.offset_in_bo);
+                verify(start, offset, size, bo.size)?;
+                if request.operation == VA_OP_REPLACE {
+                    self.clear(vm, start, end);
+                }
+                let mapping = Mapping {
+                    start,
+                    size,
+                    offset,
+                    flags: request.flags,
+                    bo,
+                };
+                require(self.map(vm, mapping), Errno::EINVAL)
+            }
+            // Only the page of the start counts (amdgpu_vm_bo_unmap).
+            VA_OP_UNMAP => {
+                let start = start & !(PAGE - 1);
+                require(vm.by_bo.contains(&(bo?.id, start)), Errno::ENOENT)?;
+                self.unmap(vm, start);
+                Ok(())
+            }
+            VA_OP_CLEAR => verify(start, 0, size, size).map(|()| self.clear(vm, start, end)),
+            other => (self.kernel).refuse(format_args!("GEM_VA: unknown operation {other}")),
+        }
+    }
+
+    fn map(&self, vm: &mut Vm, mapping: Mapping) -> bool {
+        let (id, handle) = (mapping.bo.id, mapping.bo.handle);
+        let (start, size) = (mapping.start, mapping.size);
+        let added = vm.mappings.insert(mapping);
+        if added {
+            vm.by_bo.insert((id, start));
+            self.kernel.journal.record(|| Event::Map {
+                file: self.id,
+                handle,
+                va: sign_extend(start),
+                size,
+            });
+        }
+        added
+    }
+
+    /// The page tables are cleared only after the jobs already submitted (amdgpu_vm_clear_freed),
+    /// so those keep the mapping.
+    pub(super) fn unmap(&self, vm: &mut Vm, start: u64) {
+        let Some(mapping) = vm.mappings.0.remove(&start) else {
+            return;
+        };
+        let bo = &mapping.bo;
+        vm.by_bo.remove(&(bo.id, start));
+        for job in (self.kernel).unfinished_jobs(|job| job.file == self.id && job.may_use(bo)) {
+            job.keep(mapping.clone());
+        }
+        self.kernel.journal.record(|| Event::Unmap {
+            file: self.id,
+            handle: bo.handle,
+            va: sign_extend(start),
+            size: mapping.size,
+            busy: self.is_listed_by_a_job(bo),
+        });
+    }
+
+    /// Unmaps a range, splitting mappings that reach beyond it (amdgpu_vm_bo_clear_mappings).
+    fn clear(&self, vm: &mut Vm, start: u64, end: u64) {
+        while let Some(old) = vm.mappings.overlapping(start, end).cloned() {
+            self.unmap(vm, old.start);
+            if old.start < start {
+                self.map(vm, old.part(old.start, start));
+            }
+            if old.end() > end {
+                self.map(vm, old.part(end, old.end()));
+            }
+        }
+    }
+}

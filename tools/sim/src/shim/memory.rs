@@ -1,0 +1,126 @@
+//! Functions that change the address space. They map BOs, and they stand for the MMU notifier,
+//! which makes a change to a userptr's pages wait for the jobs that list it.
+//!
+//! Allocators call these while dlsym allocates, so the mapping functions make raw system calls.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_long, c_void};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::errno::Errno;
+
+use super::process::{self, Object};
+use crate::kernel::PAGE;
+
+/// glibc maps no smaller block by itself (DEFAULT_MMAP_THRESHOLD_MIN).
+const LARGE_BLOCK: usize = 128 << 10;
+
+fn pages(address: *mut c_void, len: usize) -> Range<u64> {
+    let len = (len as u64).checked_next_multiple_of(PAGE);
+    address as u64..(address as u64).saturating_add(len.unwrap_or(0))
+}
+
+fn invalidate(range: Range<u64>, unmapping: bool) {
+    process::with_existing(|process| {
+        process.kernel.invalidate(range.clone());
+        if unmapping && range.start.is_multiple_of(PAGE) {
+            process.kernel.unmapped(range);
+        }
+        Some(())
+    });
+}
+
+/// free and realloc unmap large blocks without calling the exported munmap. Only pages that lie
+/// wholly inside the block count, so that a job using its neighbour holds nothing up.
+///
+/// # Safety
+///
+/// `block` is null or a live allocation.
+unsafe fn invalidate_block(block: *mut c_void) {
+    if process::may_exist() {
+        // SAFETY: the caller's promise.
+        let size = unsafe { libc::malloc_usable_size(block) };
+        if size >= LARGE_BLOCK {
+            let (start, end) = (block as u64, block as u64 + size as u64);
+            invalidate(start.next_multiple_of(PAGE)..end & !(PAGE - 1), false);
+        }
+    }
+}
+
+/// Looking up `free` may call `free`, for an old message of dlerror. That block is left alone.
+fn free_is_being_looked_up(real: impl FnOnce()) -> bool {
+    static FOUND: AtomicBool = AtomicBool::new(false);
+    thread_local!(static LOOKING: Cell<bool> = const { Cell::new(false) });
+    if FOUND.load(Ordering::Acquire) {
+        return false;
+    }
+    if LOOKING.replace(true) {
+        return true;
+    }
+    real();
+    FOUND.store(true, Ordering::Release);
+    false
+}
+
+interpose! {
+    fn [mmap, mmap64](address: *mut c_void, len: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void = |_real| {
+        if flags & libc::MAP_FIXED != 0 {
+            invalidate(pages(address, len), true);
+        }
+        let map_bo = || process::with_existing(|process| match &process.description(fd)?.object {
+            Object::Render { writable: false, .. } if protection & libc::PROT_WRITE != 0 => {
+                Some(Err(Errno::EACCES))
+            }
+            Object::Render { file, .. } => {
+                Some(file.mmap(address, len, protection, flags, offset as u64))
+            }
+            Object::Directory { .. } => None,
+        });
+        match (flags & libc::MAP_ANONYMOUS == 0).then(map_bo).flatten() {
+            Some(Ok(place)) => place,
+            Some(Err(errno)) => {
+                errno.set();
+                libc::MAP_FAILED
+            }
+            None => {
+                let [protection, flags, fd] = [protection, flags, fd].map(c_long::from);
+                libc::syscall(libc::SYS_mmap, address, len, protection, flags, fd, offset) as _
+            }
+        }
+    };
+    fn [munmap](address: *mut c_void, len: usize) -> c_int = |_real| {
+        invalidate(pages(address, len), true);
+        libc::syscall(libc::SYS_munmap, address, len) as c_int
+    };
+    fn [mprotect](address: *mut c_void, len: usize, protection: c_int) -> c_int = |_real| {
+        invalidate(pages(address, len), false);
+        libc::syscall(libc::SYS_mprotect, address, len, c_long::from(protection)) as c_int
+    };
+    fn [madvise](address: *mut c_void, len: usize, advice: c_int) -> c_int = |_real| {
+        if matches!(advice, libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE) {
+            invalidate(pages(address, len), false);
+        }
+        libc::syscall(libc::SYS_madvise, address, len, c_long::from(advice)) as c_int
+    };
+    fn [mremap](old: *mut c_void, len: usize, new_len: usize, flags: c_int, new: *mut c_void) -> *mut c_void = |_real| {
+        invalidate(pages(old, len), true);
+        if flags & libc::MREMAP_FIXED != 0 {
+            invalidate(pages(new, new_len), true);
+        }
+        let placed = flags & (libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) != 0;
+        let new = if placed { new } else { std::ptr::null_mut() };
+        libc::syscall(libc::SYS_mremap, old, len, new_len, c_long::from(flags), new) as _
+    };
+
+    fn [free](block: *mut c_void) -> () = |real| {
+        if !free_is_being_looked_up(|| real(std::ptr::null_mut())) {
+            invalidate_block(block);
+            real(block);
+        }
+    };
+    fn [realloc](block: *mut c_void, size: usize) -> *mut c_void = |real| {
+        invalidate_block(block);
+        real(block, size)
+    };
+}

@@ -1,0 +1,152 @@
+//! The simulated machine of this process, and the descriptors that refer to it.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use rescl_sim_config::GpuConfig;
+
+use super::sysfs;
+use super::tree::Tree;
+use crate::journal::Journal;
+use crate::kernel::{File, Kernel};
+use crate::{inside, lock};
+
+/// Made at first need and never freed, so threads may still use it during exit.
+static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+
+pub struct Process {
+    pid: u32,
+    pub kernel: Kernel,
+    pub tree: Tree,
+    descriptors: Mutex<BTreeMap<c_int, Arc<Description>>>,
+}
+
+/// An open file description: what duplicates of a descriptor share.
+pub struct Description {
+    pub path: String,
+    pub object: Object,
+    /// The device and inode of the real file that holds the descriptor's number.
+    stand_in: (u64, u64),
+}
+
+pub enum Object {
+    Render {
+        file: Box<File>,
+        writable: bool,
+    },
+    Directory {
+        entries: Vec<libc::dirent64>,
+        position: AtomicUsize,
+    },
+}
+
+/// False if this process has no machine. It makes no system call.
+pub fn may_exist() -> bool {
+    !CURRENT.load(Ordering::Relaxed).is_null()
+}
+
+/// Runs `work` if this process has a machine. It is cheap when there is none.
+pub fn with_existing<T>(work: impl FnOnce(&'static Process) -> Option<T>) -> Option<T> {
+    let process = Process::existing()?;
+    inside::enter(|| work(process))?
+}
+
+impl Process {
+    /// The child of a fork has none of its parent's threads, so it leaves that machine alone.
+    fn existing() -> Option<&'static Self> {
+        // SAFETY: the pointer is null, or to a process that is never freed.
+        let process = unsafe { CURRENT.load(Ordering::Acquire).as_ref() }?;
+        (process.pid == std::process::id()).then_some(process)
+    }
+
+    /// Call it inside the simulator. It takes no lock, which a fork could leave held.
+    pub fn get() -> &'static Self {
+        let old = CURRENT.load(Ordering::Acquire);
+        if let Some(process) = Self::existing() {
+            return process;
+        }
+        let journal = Journal::from_environment();
+        let (gpus, error) = match configuration() {
+            Ok(gpus) => (gpus, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        let new = Box::into_raw(Box::new(Self {
+            pid: std::process::id(),
+            tree: sysfs::build(&gpus),
+            kernel: Kernel::new(gpus, journal),
+            descriptors: Mutex::default(),
+        }));
+        if (CURRENT.compare_exchange(old, new, Ordering::AcqRel, Ordering::Acquire)).is_err() {
+            // SAFETY: another thread was first, and no one else has seen this box.
+            drop(unsafe { Box::from_raw(new) });
+            return Self::get();
+        }
+        // SAFETY: the box is now never freed.
+        let process = unsafe { &*new };
+        if let Some(error) = error {
+            (process.kernel.journal).violation(format_args!("RESCL_SIM: {error}"));
+        }
+        if old.is_null() {
+            // SAFETY: the handler is a plain function of this library. Children inherit it.
+            unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
+        }
+        process
+    }
+
+    pub fn adopt(&self, fd: c_int, path: &str, object: Object) {
+        let description = Arc::new(Description {
+            path: path.to_owned(),
+            object,
+            stand_in: identity(fd).unwrap_or_default(),
+        });
+        self.assign(fd, Some(description));
+    }
+
+    /// Notes what `fd` now refers to. A file is released with its last descriptor.
+    pub fn assign(&self, fd: c_int, description: Option<Arc<Description>>) {
+        let mut descriptors = lock(&self.descriptors);
+        let _old = match description {
+            Some(description) => descriptors.insert(fd, description),
+            None => descriptors.remove(&fd),
+        };
+        drop(descriptors);
+    }
+
+    pub fn description(&self, fd: c_int) -> Option<Arc<Description>> {
+        let description = lock(&self.descriptors).get(&fd).cloned()?;
+        if identity(fd) == Some(description.stand_in) {
+            return Some(description);
+        }
+        // It was closed behind the shim's back, as by close_range.
+        let mut descriptors = lock(&self.descriptors);
+        if (descriptors.get(&fd)).is_some_and(|now| Arc::ptr_eq(now, &description)) {
+            descriptors.remove(&fd);
+        }
+        None
+    }
+}
+
+fn configuration() -> Result<Vec<GpuConfig>, String> {
+    let text = std::env::var_os("RESCL_SIM").unwrap_or_default();
+    rescl_sim_config::parse(&text.to_string_lossy()).map_err(|error| error.to_string())
+}
+
+fn identity(fd: c_int) -> Option<(u64, u64)> {
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: fstat fills `status` when it succeeds.
+    let status =
+        unsafe { (libc::fstat(fd, status.as_mut_ptr()) == 0).then(|| status.assume_init()) }?;
+    Some((status.st_dev, status.st_ino))
+}
+
+/// A fork write-protects every private page, so it waits for all userptr jobs (copy_page_range).
+extern "C" fn before_fork() {
+    with_existing(|process| {
+        process.kernel.invalidate(0..u64::MAX);
+        Some(())
+    });
+}

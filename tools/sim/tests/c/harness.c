@@ -1,0 +1,79 @@
+/* With no argument, lists the cases; with one, runs that case. */
+#include "harness.h"
+
+#include <dlfcn.h>
+
+static struct {
+    const char *name, *gpus;
+    void (*run)(void);
+} cases[64];
+static size_t case_count;
+
+/* Standard error is a memory file, and this much of it has been read. */
+static off_t heard;
+
+void add_case(const char *name, const char *gpus, void (*run)(void)) {
+    CHECK(case_count < COUNT(cases));
+    cases[case_count++] = (__typeof__(*cases)){name, gpus, run};
+}
+
+static const char *unheard(void) {
+    static char text[8192];
+    ssize_t length = pread(STDERR_FILENO, text, sizeof(text) - 1, heard);
+    text[length > 0 ? length : 0] = 0;
+    return text;
+}
+
+void fail(const char *file, int line, const char *what) {
+    int error = errno;
+    dprintf(STDOUT_FILENO, "%s:%d: %s (errno: %s)\n%s", file, line, what, strerror(error),
+            unheard());
+    _exit(1);
+}
+
+int said(const char *text) {
+    const char *line = unheard(), *end = strchr(line, '\n');
+    if (!end || end[1] || strstr(line, "rescl-sim: ") != line || !strstr(line, text))
+        return 0;
+    heard += strlen(line);
+    return 1;
+}
+
+int control(const char *command) {
+    int (*function)(const char *) = dlsym(RTLD_DEFAULT, "rescl_sim_control");
+    CHECK(function);
+    return function(command);
+}
+
+const char *slurp(const char *path) {
+    static char text[4096];
+    FILE *file = fopen(path, "re");
+    text[file ? fread(text, 1, sizeof(text) - 1, file) : 0] = 0;
+    if (file)
+        fclose(file);
+    return text;
+}
+
+void *host_pages(size_t count) {
+    void *pages =
+        mmap(NULL, count * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(pages != MAP_FAILED);
+    return pages;
+}
+
+int main(int argc, char **argv) {
+    for (size_t i = 0; i < case_count; i++) {
+        if (argc == 1) {
+            puts(cases[i].name);
+        } else if (!strcmp(argv[1], cases[i].name)) {
+            CHECK(dup2(memfd_create("stderr", 0), STDERR_FILENO) == STDERR_FILENO);
+            CHECK(setenv("RESCL_SIM", cases[i].gpus, 1) == 0);
+            /* A deadlock ends as a failure. */
+            alarm(120);
+            cases[i].run();
+            CHECK(!*unheard());
+            return 0;
+        }
+    }
+    return argc != 1;
+}

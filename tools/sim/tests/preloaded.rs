@@ -1,0 +1,246 @@
+//! Runs programs under the built library. Those in `c/` hold most of the cases.
+
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+fn simulated(program: &Path) -> Command {
+    // This test is target/PROFILE/deps/NAME.
+    let test = std::env::current_exe().unwrap();
+    let library = test.ancestors().nth(2).unwrap().join("librescl_sim.so");
+    assert!(library.exists(), "build {} first", library.display());
+    let mut command = Command::new(program);
+    command.env("LD_PRELOAD", library);
+    command.env_remove("RESCL_SIM_JOURNAL");
+    command
+}
+
+/// Gives standard output, and fails with `hint` and all output unless the command succeeds.
+fn output_of(command: &mut Command, hint: &str) -> String {
+    let output = command.output().expect(hint);
+    let (out, err) = (&output.stdout, &output.stderr);
+    let [out, err] = [out, err].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    assert!(
+        output.status.success(),
+        "{hint}: {}\n{out}{err}",
+        output.status
+    );
+    out
+}
+
+fn sources() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/c")
+}
+
+fn kernel_headers() -> PathBuf {
+    let is_6_12 = |path: &PathBuf| {
+        let name = path.file_name().unwrap().to_string_lossy();
+        name.starts_with("linux-headers-6.12") && name.ends_with("-common")
+    };
+    let mut installed = fs::read_dir("/usr/src").unwrap().map(|e| e.unwrap().path());
+    let headers = installed.find(is_6_12);
+    (headers.expect("install linux-headers-6.12.*-common")).join("include/uapi/drm")
+}
+
+/// One of the C programs, built in a directory of its own.
+struct Program(TempDir);
+
+impl Program {
+    fn build(name: &str) -> Self {
+        let program = Self(TempDir::new().unwrap());
+        let mut cc = Command::new("cc");
+        cc.current_dir(sources())
+            .args(["-Wall", "-Werror", "-D_GNU_SOURCE", "-D__user=", "-pthread"])
+            .args(["harness.c", "gpu.c", name, "-o"])
+            .arg(program.path("cases"));
+        cc.arg("-I").arg(kernel_headers());
+        if name == "libdrm.c" {
+            cc.args(["-I/usr/include/libdrm", "-ldrm", "-ldrm_amdgpu"]);
+        }
+        output_of(&mut cc, "compiling needs gcc and libdrm-dev");
+        program
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn case(&self, name: &str) -> Command {
+        let mut command = simulated(&self.path("cases"));
+        command.arg(name).current_dir(self.0.path());
+        command.env("SHADERS", self.path("shaders"));
+        command
+    }
+
+    fn run_all(&self) {
+        let names = output_of(&mut Command::new(self.path("cases")), "listing the cases");
+        assert!(!names.is_empty());
+        let mut failures = String::new();
+        for name in names.lines() {
+            let output = self.case(name).output().unwrap();
+            if !output.status.success() {
+                let text = String::from_utf8_lossy(&output.stdout);
+                failures += &format!("{name}: {}\n{text}\n", output.status);
+            }
+        }
+        assert!(failures.is_empty(), "{failures}");
+    }
+
+    fn journal_of(&self, case: &str) -> Vec<Value> {
+        let name = format!("{case} journal");
+        output_of(self.case(case).env("RESCL_SIM_JOURNAL", &name), case);
+        let text = fs::read_to_string(self.path(&name)).unwrap();
+        let parse = |line| serde_json::from_str(line).unwrap();
+        text.lines().map(parse).collect()
+    }
+}
+
+#[test]
+fn files_descriptors_and_processes() {
+    Program::build("files.c").run_all();
+}
+
+#[test]
+fn queries_bos_and_page_tables() {
+    Program::build("ioctls.c").run_all();
+}
+
+#[test]
+fn submissions() {
+    Program::build("submit.c").run_all();
+}
+
+#[test]
+fn host_memory() {
+    Program::build("host.c").run_all();
+}
+
+#[test]
+fn syncobjs() {
+    Program::build("syncobj.c").run_all();
+}
+
+#[test]
+fn packets() {
+    Program::build("packets.c").run_all();
+}
+
+#[test]
+fn libdrm() {
+    Program::build("libdrm.c").run_all();
+}
+
+#[test]
+fn dispatches() {
+    let program = Program::build("dispatch.c");
+    let mut assemble = Command::new("llvm-mc-19");
+    assemble.args([
+        "-triple=amdgcn-amd-amdhsa",
+        "-mcpu=gfx1100",
+        "-filetype=obj",
+        "-o",
+    ]);
+    assemble.args([program.path("shaders"), sources().join("shaders.s")]);
+    output_of(&mut assemble, "assembling needs llvm-19");
+    let mut extract = Command::new("llvm-objcopy-19");
+    extract.args(["-O", "binary", "--only-section=.text"]);
+    output_of(
+        extract.arg(program.path("shaders")),
+        "extracting needs llvm-19",
+    );
+    program.run_all();
+}
+
+fn events<'a>(journal: &'a [Value], kind: &str) -> Vec<&'a Value> {
+    journal.iter().filter(|e| e["event"] == kind).collect()
+}
+
+#[test]
+fn the_journal_tells_a_jobs_story() {
+    let program = Program::build("submit.c");
+    let journal = program.journal_of("a_job_keeps_what_is_closed_after_its_submission");
+    let kinds: Vec<_> = journal
+        .iter()
+        .map(|e| e["event"].as_str().unwrap())
+        .collect();
+    let story =
+        "open create map create create map create map submit unmap close done close release";
+    assert_eq!(kinds.join(" "), story);
+
+    let (shared, ib) = (&journal[2]["va"], &journal[5]["va"]);
+    let userptr = json!({"handle": 1, "size": 4096, "userptr": shared, "domain": "userptr",
+        "mappings": [{"va": shared, "size": 4096, "flags": 6}]});
+    let vram =
+        json!({"handle": 2, "size": 4096, "userptr": null, "domain": "vram", "mappings": []});
+    let submit = &journal[8];
+    assert_eq!(
+        submit["bos"].as_array().unwrap()[1..4],
+        [userptr.clone(), vram, userptr]
+    );
+    assert_eq!(submit["ibs"], json!([{"va": ib, "bytes": 96}]));
+    let unmap = json!({"event": "unmap", "file": 1, "handle": 1, "va": shared, "size": 4096,
+        "busy": true});
+    assert_eq!(journal[9], unmap);
+    assert_eq!(journal[10]["busy"], true);
+    let done = json!({"event": "done", "job": 1, "error": 0, "touched": [1, 3, 4]});
+    assert_eq!(journal[11], done);
+    assert_eq!(journal[12].get("busy"), None);
+
+    let journal = program.journal_of("faults_are_recorded_and_fail_no_fence");
+    let faults = events(&journal, "fault");
+    let first = json!({"event": "fault", "job": 1, "address": 0x1_2345_0678_u64, "write": true,
+        "cause": "unmapped"});
+    assert_eq!(*faults[0], first);
+    let causes: Vec<_> = faults.iter().map(|fault| &fault["cause"]).collect();
+    assert_eq!(causes, ["unmapped", "unlisted", "permission"]);
+
+    let journal = program.journal_of("a_stuck_ring_makes_its_context_guilty");
+    assert_eq!(events(&journal, "done")[0]["error"], libc::ETIME);
+    let journal = program.journal_of("cs_checks_its_chunks");
+    assert_eq!(
+        events(&journal, "violation")[1]["message"],
+        "CS: unknown chunk 0x33"
+    );
+}
+
+#[test]
+fn rust_std_sees_the_simulated_files() {
+    const NAME: &str = "rust_std_sees_the_simulated_files";
+    if std::env::var_os(NAME).is_none() {
+        let mut again = simulated(&std::env::current_exe().unwrap());
+        again
+            .args(["--exact", NAME])
+            .env(NAME, "")
+            .env("RESCL_SIM", "gfx1100");
+        assert!(output_of(&mut again, NAME).contains("1 passed"));
+        return;
+    }
+    let entries: Vec<_> = fs::read_dir("/dev/dri")
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
+    let names: Vec<_> = entries.iter().map(|entry| entry.file_name()).collect();
+    assert_eq!(names, ["card0", "renderD128"]);
+    assert!(entries[1].file_type().unwrap().is_char_device());
+    let file = fs::File::open(entries[1].path())
+        .unwrap()
+        .try_clone()
+        .unwrap();
+    for metadata in [entries[1].metadata(), file.metadata()] {
+        assert_eq!(metadata.unwrap().rdev(), libc::makedev(226, 128));
+    }
+    let device = fs::canonicalize("/sys/dev/char/226:128/device").unwrap();
+    assert_eq!(
+        fs::read_to_string(device.join("vendor")).unwrap(),
+        "0x1002\n"
+    );
+    assert!(
+        fs::read_link(device.join("driver"))
+            .unwrap()
+            .ends_with("amdgpu")
+    );
+}
