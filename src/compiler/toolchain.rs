@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::ir::Module;
 use super::options::CodeFlags;
 use super::process;
 use super::source::Source;
@@ -125,7 +126,7 @@ impl Tools<'_> {
     /// Completed IR to a code object, with the device libraries linked in.
     pub fn back_end(
         &self,
-        ir: &str,
+        module: &Module,
         flags: CodeFlags,
         log: &mut String,
     ) -> Result<Vec<u8>, String> {
@@ -135,11 +136,11 @@ impl Tools<'_> {
         if flags.contains(CodeFlags::FLUSH_DENORMALS) {
             arguments.push("-cl-denorms-are-zero".into());
         }
-        for name in LIBRARY_FILES {
+        for name in module.libraries {
             let path = self.toolchain.libraries.join(name);
             arguments.extend(bitcode_arguments("-mlink-builtin-bitcode", &path));
         }
-        let object = self.clang(arguments, ir.as_bytes(), log)?;
+        let object = self.clang(arguments, module.text.as_bytes(), log)?;
         if !object.starts_with(b"\x7fELF") {
             return Err(self.garbage("an ELF object"));
         }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::demangle;
 use crate::compiler::options::CodeFlags;
 use crate::compiler::target::Target;
 
@@ -40,6 +41,31 @@ pub(super) fn controls(target: &Target, flags: CodeFlags) -> Result<String, Stri
         );
     }
     Ok(text)
+}
+
+/// Built-ins that opencl.bc only passes on to the function of the same name in ockl.bc.
+const PASSED_ON: [&str; 8] = [
+    "get_global_id",
+    "get_global_offset",
+    "get_global_size",
+    "get_group_id",
+    "get_local_id",
+    "get_local_size",
+    "get_num_groups",
+    "get_work_dim",
+];
+
+/// The function in ockl.bc that does the work of `symbol`, if that is all there is to it.
+pub(super) fn shortcut(symbol: &str) -> Option<String> {
+    let (name, parameters) = demangle(symbol)?;
+    let standard = parameters == if name == "get_work_dim" { "v" } else { "j" };
+    (standard && PASSED_ON.contains(&name)).then(|| format!("__ockl_{name}"))
+}
+
+/// Whether a module can do with ockl.bc alone. Reading opencl.bc is most of a small build.
+pub(super) fn shortcuts_suffice(declared: &[&str]) -> bool {
+    let covered = |s: &&str| s.starts_with("llvm.") || *s == "printf" || shortcut(s).is_some();
+    declared.iter().all(covered)
 }
 
 /// The libraries compute the linear id from the enqueued local size, which is wrong in a partial

@@ -11,6 +11,7 @@ use std::borrow::Cow;
 
 use super::options::CodeFlags;
 use super::target::Target;
+use super::toolchain::LIBRARY_FILES;
 
 /// What clang gives a kernel whose source says nothing. Without it, LLVM allows 1024 items.
 const SMALL_GROUPS: &str = r#" "amdgpu-flat-work-group-size"="1,256""#;
@@ -56,17 +57,24 @@ const UNSUPPORTED: [(&str, &[&str]); 4] = [
     ),
 ];
 
-/// Returns the module that the back end compiles. The kernels named in `narrow` keep clang's limit
-/// of 256 work-items.
+/// What the back end compiles.
+pub(super) struct Module {
+    pub text: String,
+    /// The device libraries to link.
+    pub libraries: &'static [&'static str],
+}
+
+/// The kernels named in `narrow` keep clang's limit of 256 work-items.
 pub(super) fn complete(
     ir: &str,
     target: &Target,
     flags: CodeFlags,
     narrow: &[&str],
-) -> Result<String, String> {
+) -> Result<Module, String> {
     let declarations = ir.lines().filter(|line| line.starts_with("declare "));
     let declared: Vec<&str> = declarations.filter_map(global_name).collect();
     refuse_unsupported(&declared)?;
+    let shortcuts = library::shortcuts_suffice(&declared);
     let mut printf = declared.contains(&"printf").then(printf::Lowering::default);
     let atomics: Vec<_> = declared
         .iter()
@@ -76,7 +84,13 @@ pub(super) fn complete(
     let mut module = String::with_capacity(ir.len() + 4096);
     for line in ir.lines() {
         let mut line = Cow::Borrowed(line);
-        if line.starts_with("  ") {
+        if shortcuts
+            && (line.starts_with("  ") || line.starts_with("declare "))
+            && let Some(symbol) = global_name(&line).filter(|name| declared.contains(name))
+            && let Some(shortcut) = library::shortcut(symbol)
+        {
+            line = line.replacen(symbol, &shortcut, 1).into();
+        } else if line.starts_with("  ") {
             match (global_name(&line), &mut printf) {
                 (Some("printf"), Some(printf)) => line = printf.redirect(&line)?.into(),
                 (Some(callee), _) if atomics.iter().any(|wrapper| wrapper.wraps(callee)) => {
@@ -109,10 +123,18 @@ pub(super) fn complete(
     }
 
     module += &library::controls(target, flags)?;
-    module += &library::corrections(&declared);
     module.extend(atomics.iter().map(atomics::Wrapper::definition));
     module.extend(printf.map(|printf| printf.definitions()));
-    Ok(module)
+    let libraries: &[_] = if shortcuts {
+        &["ockl.bc"]
+    } else {
+        module += &library::corrections(&declared);
+        &LIBRARY_FILES
+    };
+    Ok(Module {
+        text: module,
+        libraries,
+    })
 }
 
 fn refuse_unsupported(declared: &[&str]) -> Result<(), String> {

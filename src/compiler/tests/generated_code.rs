@@ -91,3 +91,18 @@ fn a_kernel_that_is_called_is_inlined() {
         kernel void outer(global int *p) { inner(p); inner(p + 1); }";
     assert!(!disassemble(source, "-cl-opt-disable").contains("s_swappc"));
 }
+
+#[test]
+fn leaving_out_the_large_library_changes_no_code() {
+    let source = "kernel void k(global long *p, int n) {
+        p[get_work_dim()] = get_global_id(n) + get_global_offset(n) * get_global_size(n)
+            - get_group_id(n) * get_local_id(n) + (get_local_size(n) ^ get_num_groups(n));
+    }";
+    let with_library = format!("{source} int unused(int n) {{ return clz(n); }}");
+    let instructions = |source: &str| {
+        let listing = disassemble(source, "");
+        let lines = listing.lines().filter_map(|line| line.split_once("//"));
+        lines.map(|(text, _)| text.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(instructions(source), instructions(&with_library));
+}

@@ -19,7 +19,7 @@ fn a_tool_that_misbehaves_is_reported() {
         ("exit 0", "without writing any output"),
         ("echo junk; exit 0", "not LLVM IR"),
         (
-            "case \"$*\" in *opencl.bc*) echo junk; exit 0;; esac",
+            "case \"$*\" in *ockl.bc*) echo junk; exit 0;; esac",
             "not an ELF object",
         ),
         (
