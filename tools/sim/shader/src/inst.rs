@@ -74,8 +74,10 @@ pub struct Source {
     pub location: Location,
     pub ty: Type,
     pub flush: u8,
-    /// A 16-bit operand is in bits 31:16.
+    /// Bits 15:0 come from the register's high half.
     pub high: bool,
+    /// Bits 31:16 of a pair come from the register's low half.
+    pub low_on_top: bool,
     /// ABS and NEG, as bits to clear and then to flip in the operand's top word.
     pub clear: u32,
     pub flip: u32,

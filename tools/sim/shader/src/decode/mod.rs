@@ -236,6 +236,7 @@ impl Source {
             ty,
             flush,
             high: false,
+            low_on_top: false,
             clear: 0,
             flip: 0,
             widen: false,

@@ -153,6 +153,7 @@ fn fetch<'a>(
     let wide = source.ty.is_wide();
     let plain = source.clear | source.flip == 0
         && !source.high
+        && !source.low_on_top
         && !source.widen
         && source.flush & wave.flush_sources == 0;
     match source.location {
@@ -191,8 +192,14 @@ fn modify(wave: &Wave, source: &Source, rows: [&Row; 2], buffer: &mut [Row; 2]) 
     if top == 1 {
         buffer[0] = *rows[0];
     }
-    let (row, shift) = (rows[top], if source.high { 16 } else { 0 });
-    buffer[top] = Row::from_fn(|lane| row.0[lane] >> shift & !source.clear ^ source.flip);
+    let (down, up) = (
+        16 * u32::from(source.high),
+        16 * u32::from(source.low_on_top),
+    );
+    buffer[top] = Row::from_fn(|lane| {
+        let word = rows[top].0[lane];
+        (word >> down & 0xffff | word << up & 0xffff_0000) & !source.clear ^ source.flip
+    });
     if source.flush & wave.flush_sources != 0 {
         flush(source.ty, buffer);
     }

@@ -284,7 +284,11 @@ pub static MUBUF: Table = Table::new(|| {
             "store_d16_format_x store_d16_format_xy store_d16_format_xyz store_d16_format_xyzw",
         ),
         (38, "load_d16_hi_format_x store_d16_hi_format_x"),
-        (43, "gl0_inv gl1_inv"),
+        (
+            43,
+            "gl0_inv gl1_inv load_lds_u8 load_lds_i8 load_lds_u16 load_lds_i16 load_lds_b32",
+        ),
+        (50, "load_lds_format_x"),
         (55, "atomic_csub_u32"),
     ];
     Opcodes::new("MUBUF", "buffer_", &[TRANSFERS, ATOMICS, own].concat())

@@ -279,10 +279,13 @@ pub fn vop3p(r: &mut Reader, first: u32) -> Result<Kind> {
     for (index, &ty) in op.sources.iter().enumerate() {
         let widen = matches!(op.form, Form::Mixed { .. }) && bit(select_hi, index as u32);
         let ty = if widen { Type::F16 } else { ty };
-        let high = ty.is_half() && bit(select_lo, index as u32);
+        let is_pair = matches!(ty, Type::PairF16 | Type::PairBf16);
+        let high = (ty.is_half() || is_pair) && bit(select_lo, index as u32);
+        let low_on_top = is_pair && !bit(select_hi, index as u32);
         let location = source(r, codes[index], ty)?;
         inst.sources[index] = Source {
             high,
+            low_on_top,
             widen,
             ..Source::new(op, ty, location)
         };
@@ -304,9 +307,11 @@ pub fn vop3p(r: &mut Reader, first: u32) -> Result<Kind> {
         Form::Mixed { high } => {
             inst.dst_high = high;
             inst.modify(neg_hi, neg_lo)?;
-            return Ok(Kind::Vector(inst));
         }
-        Form::MixedSign => inst.signed = [bit(neg_lo, 0), bit(neg_lo, 1)],
+        Form::MixedSign => {
+            require_zero(neg_lo >> 2 | neg_hi, "NEG")?;
+            inst.signed = [bit(neg_lo, 0), bit(neg_lo, 1)];
+        }
         _ if op.result == Some(Type::F32) => {
             inst.sources[2].modify(bit(neg_hi, 2), bit(neg_lo, 2));
             for (index, source) in (0..2).zip(&mut inst.sources) {
@@ -315,8 +320,8 @@ pub fn vop3p(r: &mut Reader, first: u32) -> Result<Kind> {
         }
         _ => require_zero(neg_lo | neg_hi, "NEG")?,
     }
-    if select_lo != 0 || select_hi & 3 != 3 {
-        return refuse("OPSEL on a dot product is not modelled");
+    if op.sources[0] == Type::B32 {
+        require_zero(select_lo | !select_hi & 3, "OPSEL")?;
     }
     Ok(Kind::Vector(inst))
 }

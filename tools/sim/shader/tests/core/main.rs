@@ -1,0 +1,10 @@
+//! The core through its public interface, on code from LLVM's assembler and from clang.
+
+mod builtins;
+mod gpu;
+mod instructions;
+mod opencl;
+mod program;
+mod rounding;
+mod stops;
+mod tools;
