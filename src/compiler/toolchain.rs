@@ -136,6 +136,11 @@ impl Tools<'_> {
         if flags.contains(CodeFlags::FLUSH_DENORMALS) {
             arguments.push("-cl-denorms-are-zero".into());
         }
+        if module.crosses_lanes {
+            // LLVM 19 sinks v_permlanex16 into the branch that uses its result, where the lanes
+            // that it reads are switched off.
+            arguments.extend(words(["-mllvm", "-disable-machine-sink"]));
+        }
         for name in module.libraries {
             let path = self.toolchain.libraries.join(name);
             arguments.extend(bitcode_arguments("-mlink-builtin-bitcode", &path));

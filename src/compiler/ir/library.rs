@@ -68,6 +68,18 @@ pub(super) fn shortcuts_suffice(declared: &[&str]) -> bool {
     declared.iter().all(covered)
 }
 
+/// Whether `symbol` is a reduction or a scan over a sub-group or a work-group.
+pub(super) fn crosses_lanes(symbol: &str) -> bool {
+    let name = demangle(symbol).map_or(symbol, |(name, _)| name);
+    let marks = [
+        "_group_reduce_",
+        "_group_scan_",
+        "__ockl_wf",
+        "llvm.amdgcn.permlane",
+    ];
+    marks.iter().any(|mark| name.contains(mark))
+}
+
 /// The libraries compute the linear id from the enqueued local size, which is wrong in a partial
 /// work-group. Their sub-group and work-group functions all build on it. A definition in the
 /// program takes the place of theirs.

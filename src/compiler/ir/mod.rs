@@ -62,6 +62,8 @@ pub(super) struct Module {
     pub text: String,
     /// The device libraries to link.
     pub libraries: &'static [&'static str],
+    /// Some instruction reads the registers of other work-items.
+    pub crosses_lanes: bool,
 }
 
 /// The kernels named in `narrow` keep clang's limit of 256 work-items.
@@ -134,6 +136,7 @@ pub(super) fn complete(
     Ok(Module {
         text: module,
         libraries,
+        crosses_lanes: declared.iter().any(|name| library::crosses_lanes(name)),
     })
 }
 

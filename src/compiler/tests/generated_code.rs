@@ -106,3 +106,14 @@ fn leaving_out_the_large_library_changes_no_code() {
     };
     assert_eq!(instructions(source), instructions(&with_library));
 }
+
+#[test]
+fn a_reduction_is_finished_before_the_branch_that_uses_it() {
+    let source = "kernel void k(global float *p) {
+        float sum = sub_group_reduce_add(p[get_local_id(0)]);
+        if (get_sub_group_local_id() == 0) *p = sum;
+    }";
+    let listing = disassemble(source, "-cl-std=CL3.0");
+    let at = |word: &str| offset_of(listing.as_bytes(), word.as_bytes());
+    assert!(at("v_permlanex16") < at("s_cbranch_exec"), "{listing}");
+}
