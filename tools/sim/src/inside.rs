@@ -7,9 +7,6 @@ use std::{io, ptr, thread};
 
 use nix::errno::Errno;
 
-/// Threads that the shader core starts inherit this name, or begin theirs with it.
-const THREAD_NAME: &str = "rescl-sim";
-
 thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
@@ -38,17 +35,22 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
         libc::sigdelset(blocked.as_mut_ptr(), libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
     }
-    let builder = thread::Builder::new().name(THREAD_NAME.into());
+    let builder = thread::Builder::new().name("sim-ring".into());
     let started = builder.stack_size(8 << 20).spawn(|| enter(work));
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     started.map(drop)
 }
 
-/// Whether this thread stands for hardware. Safe to call in a signal handler.
+/// Whether this thread stands for hardware. Call it in a handler of SIGSEGV or SIGBUS.
+///
+/// The mark is the signal mask, which the shader core's threads inherit: an application's thread
+/// that takes those two signals does not block SIGILL.
 pub fn is_gpu_thread() -> bool {
-    let mut name = [0u8; 16];
-    // SAFETY: PR_GET_NAME writes at most 16 bytes.
-    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    name.starts_with(THREAD_NAME.as_bytes())
+    let mut blocked = MaybeUninit::uninit();
+    // SAFETY: pthread_sigmask initialises `blocked`.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), blocked.as_mut_ptr());
+        libc::sigismember(blocked.as_ptr(), libc::SIGILL) == 1
+    }
 }

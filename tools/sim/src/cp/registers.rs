@@ -52,9 +52,9 @@ groups! {
     NUM_THREAD = "COMPUTE_NUM_THREAD", XYZ, 0xb81c, !0;
     PIPELINESTAT = "COMPUTE_PIPELINESTAT_ENABLE", ONE, 0xb828, 1;
     PGM_LO = "COMPUTE_PGM_LO", ONE, 0xb830, !0;
-    // Mesa does not mask the sign extension from PGM_HI, nor from the other high halves.
-    PGM_HI = "COMPUTE_PGM_HI", ONE, 0xb834, 0xff_ffff;
+    PGM_HI = "COMPUTE_PGM_HI", ONE, 0xb834, 0xff;
     SCRATCH_LO = "COMPUTE_DISPATCH_SCRATCH_BASE_LO", ONE, 0xb840, !0;
+    // Mesa leaves the sign extension in this one (si_switch_compute_shader).
     SCRATCH_HI = "COMPUTE_DISPATCH_SCRATCH_BASE_HI", ONE, 0xb844, 0xff_ffff;
     RSRC1 = "COMPUTE_PGM_RSRC1", ONE, 0xb848, 0xe5bf_ffff;
     RSRC2 = "COMPUTE_PGM_RSRC2", ONE, 0xb84c, 0x7fff_ffff;
@@ -121,7 +121,7 @@ impl RegisterFile {
             dim,
             num_thread: std::array::from_fn(|axis| need(NUM_THREAD, axis)),
             pgm_lo: need(PGM_LO, 0),
-            pgm_hi: need(PGM_HI, 0) & 0xff,
+            pgm_hi: need(PGM_HI, 0),
             pgm_rsrc1: need(RSRC1, 0),
             pgm_rsrc2: need(RSRC2, 0),
             pgm_rsrc3: need(RSRC3, 0),

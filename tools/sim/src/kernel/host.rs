@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
 
+use super::areas::Areas;
 use super::bo::Bo;
 use super::uapi::*;
 use super::{Kernel, Result, require, user};
@@ -68,8 +69,11 @@ impl Kernel {
         };
         let mut anonymous = with(GEM_USERPTR_ANONONLY, true).peekable();
         if anonymous.peek().is_some() {
-            let areas = memory_areas()?;
-            anonymous.try_for_each(|range| check_anonymous(&areas, &range))?;
+            let areas = Areas::open().or(Err(Errno::ENOMEM))?;
+            for range in anonymous {
+                let area = areas.at(range.start).ok_or(Errno::EFAULT)?;
+                require(!area.has_file && range.end <= area.end, Errno::EPERM)?;
+            }
         }
         for write in [true, false] {
             for range in coalesce(with(GEM_USERPTR_READONLY, !write)) {
@@ -84,33 +88,4 @@ impl Kernel {
         }
         Ok(())
     }
-}
-
-/// A VMA of this process.
-struct Area {
-    range: Range<u64>,
-    has_file: bool,
-}
-
-fn memory_areas() -> Result<Vec<Area>> {
-    let parse = |line: &str| {
-        let mut fields = line.split(' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let address = |text| u64::from_str_radix(text, 16).ok();
-        Some(Area {
-            range: address(start)?..address(end)?,
-            has_file: fields.nth(3)? != "0",
-        })
-    };
-    let maps = std::fs::read("/proc/self/maps").map_err(|_| Errno::ENOMEM)?;
-    let maps = String::from_utf8_lossy(&maps);
-    Ok(maps.lines().filter_map(parse).collect())
-}
-
-fn check_anonymous(areas: &[Area], range: &Range<u64>) -> Result<()> {
-    let area = areas
-        .get(areas.partition_point(|area| area.range.end <= range.start))
-        .filter(|area| area.range.start <= range.start)
-        .ok_or(Errno::EFAULT)?;
-    require(!area.has_file && range.end <= area.range.end, Errno::EPERM)
 }

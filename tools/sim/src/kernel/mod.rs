@@ -2,6 +2,7 @@
 //!
 //! Names in parentheses in comments are the kernel functions that a rule comes from.
 
+mod areas;
 mod bo;
 mod bo_list;
 mod cs;

@@ -1,0 +1,106 @@
+//! Finds the VMAs of this process.
+
+use std::cell::OnceCell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+
+use nix::errno::Errno;
+
+/// _IOWR('f', 17, struct procmap_query), since Linux 6.11.
+const PROCMAP_QUERY: libc::c_ulong = 0xc068_6611;
+
+/// The start of struct procmap_query; the kernel takes a shorter one.
+#[derive(Default)]
+#[repr(C)]
+struct Query {
+    size: u64,
+    flags: u64,
+    address: u64,
+    start: u64,
+    end: u64,
+    permissions: u64,
+    page_size: u64,
+    offset: u64,
+    inode: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Area {
+    start: u64,
+    pub end: u64,
+    pub has_file: bool,
+}
+
+pub struct Areas {
+    maps: File,
+    listing: OnceCell<Vec<Area>>,
+}
+
+impl Areas {
+    pub fn open() -> io::Result<Self> {
+        Ok(Self {
+            maps: File::open("/proc/self/maps")?,
+            listing: OnceCell::new(),
+        })
+    }
+
+    /// Asks for the one area where the host can: listing all of them for each BO does not scale.
+    pub fn at(&self, address: u64) -> Option<Area> {
+        let mut query = Query {
+            size: size_of::<Query>() as u64,
+            address,
+            ..Query::default()
+        };
+        // SAFETY: the kernel writes no more than `size` bytes.
+        let status = unsafe { libc::ioctl(self.maps.as_raw_fd(), PROCMAP_QUERY, &raw mut query) };
+        match Errno::result(status) {
+            Ok(_) => Some(Area {
+                start: query.start,
+                end: query.end,
+                has_file: query.inode != 0,
+            }),
+            Err(Errno::ENOENT) => None,
+            Err(_) => self.listed_at(address),
+        }
+    }
+
+    fn listed_at(&self, address: u64) -> Option<Area> {
+        let areas = self.listing.get_or_init(|| {
+            // What could not be read counts as unmapped.
+            let mut text = Vec::new();
+            _ = (&self.maps).read_to_end(&mut text);
+            let text = String::from_utf8_lossy(&text);
+            text.lines().filter_map(parse).collect()
+        });
+        let next = areas.get(areas.partition_point(|area| area.end <= address));
+        next.filter(|area| area.start <= address).copied()
+    }
+}
+
+fn parse(line: &str) -> Option<Area> {
+    let mut fields = line.split(' ');
+    let (start, end) = fields.next()?.split_once('-')?;
+    Some(Area {
+        start: u64::from_str_radix(start, 16).ok()?,
+        end: u64::from_str_radix(end, 16).ok()?,
+        has_file: fields.nth(3)? != "0",
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_listing_agrees_with_the_query() {
+        let areas = Areas::open().unwrap();
+        let (code, stack) = (parse as *const () as u64, &raw const areas as u64);
+        for (address, has_file) in [(code, Some(true)), (stack, Some(false)), (0, None)] {
+            for found in [areas.at(address), areas.listed_at(address)] {
+                assert_eq!(found.map(|area| area.has_file), has_file);
+            }
+        }
+        assert_eq!(areas.at(code), areas.listed_at(code));
+    }
+}
