@@ -60,7 +60,7 @@ impl File {
         entity.fences(job.handle)
     }
 
-    /// Gives 1 if the job is still busy, and the fence's error if it has one (amdgpu_cs_wait_ioctl).
+    /// Gives 1 if the job is still busy, or else its fence's error (amdgpu_cs_wait_ioctl).
     pub(super) fn wait_cs(&self, request: WaitCs) -> Result<u64> {
         let job = ChunkDep {
             ip_type: request.ip_type,

@@ -64,7 +64,9 @@ fn free_is_being_looked_up(real: impl FnOnce()) -> bool {
 }
 
 interpose! {
-    fn [mmap, mmap64](address: *mut c_void, len: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64) -> *mut c_void = |_real| {
+    fn [mmap, mmap64](
+        address: *mut c_void, len: usize, protection: c_int, flags: c_int, fd: c_int, offset: i64
+    ) -> *mut c_void = |_real| {
         if flags & libc::MAP_FIXED != 0 {
             invalidate(pages(address, len), true);
         }
@@ -103,7 +105,9 @@ interpose! {
         }
         libc::syscall(libc::SYS_madvise, address, len, c_long::from(advice)) as c_int
     };
-    fn [mremap](old: *mut c_void, len: usize, new_len: usize, flags: c_int, new: *mut c_void) -> *mut c_void = |_real| {
+    fn [mremap](
+        old: *mut c_void, len: usize, new_len: usize, flags: c_int, new: *mut c_void
+    ) -> *mut c_void = |_real| {
         invalidate(pages(old, len), true);
         if flags & libc::MREMAP_FIXED != 0 {
             invalidate(pages(new, new_len), true);

@@ -15,7 +15,8 @@ macro_rules! interpose {
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe)]
         pub unsafe extern "C-unwind" fn $name($($argument: $type),*) -> $result {
-            static NEXT: $crate::shim::Next = $crate::shim::Next::new(concat!(stringify!($name), "\0"));
+            static NEXT: $crate::shim::Next =
+                $crate::shim::Next::new(concat!(stringify!($name), "\0"));
             // SAFETY: the next definition has this signature, and gets the caller's arguments or
             // equally valid ones. The body uses pointers only as libc's contract allows.
             unsafe {

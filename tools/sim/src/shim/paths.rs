@@ -214,7 +214,9 @@ interpose! {
     fn [__open_2, __open64_2](path: *const c_char, flags: c_int) -> c_int = |real| {
         route(opening(AT_FDCWD, path, flags), |f| f.open(flags), |p| real(p, flags))
     };
-    fn [openat, openat64](fd: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int = |real| {
+    fn [openat, openat64](
+        fd: c_int, path: *const c_char, flags: c_int, mode: c_uint
+    ) -> c_int = |real| {
         route(opening(fd, path, flags), |f| f.open(flags), |p| real(fd, p, flags, mode))
     };
     fn [__openat_2, __openat64_2](fd: c_int, path: *const c_char, flags: c_int) -> c_int = |real| {
@@ -236,7 +238,9 @@ interpose! {
     fn [faccessat](fd: c_int, path: *const c_char, mode: c_int, flags: c_int) -> c_int = |real| {
         route((fd, path, flags), |f| f.access(mode), |p| real(fd, p, mode, flags))
     };
-    fn [getxattr, lgetxattr](path: *const c_char, name: *const c_char, value: *mut c_void, size: usize) -> isize = |real| {
+    fn [getxattr, lgetxattr](
+        path: *const c_char, name: *const c_char, value: *mut c_void, size: usize
+    ) -> isize = |real| {
         let at = (AT_FDCWD, path, AT_SYMLINK_NOFOLLOW);
         route(at, |_| Err(Errno::ENODATA), |p| real(p, name, value, size))
     };
@@ -245,15 +249,21 @@ interpose! {
         let at = (AT_FDCWD, path, AT_SYMLINK_NOFOLLOW);
         route(at, |f| f.read_link(out, size), |p| real(p, out, size))
     };
-    fn [__readlink_chk](path: *const c_char, out: *mut c_char, size: usize, room: usize) -> isize = |real| {
+    fn [__readlink_chk](
+        path: *const c_char, out: *mut c_char, size: usize, room: usize
+    ) -> isize = |real| {
         let at = (AT_FDCWD, path, AT_SYMLINK_NOFOLLOW);
         route(at, |f| f.read_link(out, size.min(room)), |p| real(p, out, size, room))
     };
-    fn [readlinkat](fd: c_int, path: *const c_char, out: *mut c_char, size: usize) -> isize = |real| {
+    fn [readlinkat](
+        fd: c_int, path: *const c_char, out: *mut c_char, size: usize
+    ) -> isize = |real| {
         let at = (fd, path, AT_SYMLINK_NOFOLLOW);
         route(at, |f| f.read_link(out, size), |p| real(fd, p, out, size))
     };
-    fn [__realpath_chk](path: *const c_char, out: *mut c_char, room: usize) -> *mut c_char = |real| {
+    fn [__realpath_chk](
+        path: *const c_char, out: *mut c_char, room: usize
+    ) -> *mut c_char = |real| {
         route((AT_FDCWD, path, 0), |f| f.real_path(out), |p| real(p, out, room))
     };
     // Before glibc 2.36, dlsym finds a realpath of 2002 that refuses a null buffer.

@@ -117,10 +117,14 @@ interpose! {
     fn [fstat, fstat64](fd: c_int, out: *mut libc::stat) -> c_int = |real| {
         route((fd, c"".as_ptr(), AT_EMPTY_PATH), fill(out, status), |_| real(fd, out))
     };
-    fn [fstatat, fstatat64](fd: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int) -> c_int = |real| {
+    fn [fstatat, fstatat64](
+        fd: c_int, path: *const c_char, out: *mut libc::stat, flags: c_int
+    ) -> c_int = |real| {
         route((fd, path, flags), fill(out, status), |p| real(fd, p, out, flags))
     };
-    fn [statx](fd: c_int, path: *const c_char, flags: c_int, mask: c_uint, out: *mut libc::statx) -> c_int = |real| {
+    fn [statx](
+        fd: c_int, path: *const c_char, flags: c_int, mask: c_uint, out: *mut libc::statx
+    ) -> c_int = |real| {
         route((fd, path, flags), fill(out, extended_status), |p| real(fd, p, flags, mask, out))
     };
 

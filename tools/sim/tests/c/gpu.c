@@ -121,7 +121,8 @@ int64_t submit(struct job *job) {
 }
 
 int wait_job(uint64_t sequence, uint64_t deadline) {
-    union drm_amdgpu_wait_cs wait = {.in = {sequence, deadline, AMDGPU_HW_IP_COMPUTE, 0, 0, context}};
+    union drm_amdgpu_wait_cs wait = {
+        .in = {sequence, deadline, AMDGPU_HW_IP_COMPUTE, 0, 0, context}};
     return DRM(AMDGPU_WAIT_CS, &wait) ? -1 : (int)wait.out.status;
 }
 

@@ -49,7 +49,8 @@ CASE(libdrm_amdgpu_runs_a_write) {
     CHECK(amdgpu_bo_cpu_map(bos[0], (void **)&commands) == 0);
     CHECK(amdgpu_create_bo_from_user_mem(device, target, PAGE, &bos[1]) == 0);
     uint64_t va = map(device, bos[1]);
-    uint32_t stream[] = {0xc0033700, 5 << 8 | 1 << 20, SPLIT(va), 0xc0ffee, NOP_PAD, NOP_PAD, NOP_PAD};
+    uint32_t stream[] = {
+        0xc0033700, 5 << 8 | 1 << 20, SPLIT(va), 0xc0ffee, NOP_PAD, NOP_PAD, NOP_PAD};
     memcpy(commands, stream, sizeof(stream));
 
     struct amdgpu_cs_ib_info ib = {.ib_mc_address = map(device, bos[0]), .size = COUNT(stream)};

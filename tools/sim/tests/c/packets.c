@@ -117,7 +117,8 @@ static void refused(struct job *job, const char *text) {
 
 CASE(bad_packets_are_named_and_hang_the_job) {
     open_gpu();
-    REFUSED("error: job 1: the IB at 0xffff800000100000, dword 0: unknown packet opcode 0x2d", 0x2d, 0);
+    REFUSED("error: job 1: the IB at 0xffff800000100000, dword 0: unknown packet opcode 0x2d",
+            0x2d, 0);
     REFUSED("DISPATCH_DIRECT: the body has 3 dwords and must have 4", DISPATCH_DIRECT, 1, 1, 1);
     REFUSED("DISPATCH_INDIRECT: the body has 2 dwords", DISPATCH_INDIRECT, 0, 1);
     REFUSED("ACQUIRE_MEM: the body has 6 dwords", ACQUIRE_MEM, 0, 0, 0, 0, 0, 10);
