@@ -188,3 +188,32 @@ fn warnings_are_logged_silenced_or_fatal() {
         assert!(!program.built("-w").log().contains("mind the gap"));
     });
 }
+
+#[test]
+fn a_relative_include_path_starts_from_the_applications_directory() {
+    with_gpu(|gpu| {
+        for (directory, value) in [("first", 1), ("second", 2)] {
+            fs::create_dir(scratch(directory)).unwrap();
+            std::env::set_current_dir(scratch(directory)).unwrap();
+            fs::write("a.h", value.to_string()).unwrap();
+            let source = "kernel void k(global uint *out) { *out =\n#include <a.h>\n; }";
+            assert_eq!(gpu.output_of(&gpu.program(source).built("-I ."), 1), [value]);
+        }
+    });
+}
+
+#[test]
+fn no_shell_sees_the_options() {
+    with_gpu(|gpu| {
+        let program = gpu.program("kernel void k(global uint *out) { *out = (A) + B; }");
+        assert_eq!(gpu.output_of(&program.built("-D A=\"1 << 4 | 2\" -DB=(3*1);"), 1), [21]);
+    });
+}
+
+#[test]
+fn a_cache_directory_that_cannot_be_made_is_no_obstacle() {
+    overriding("HOME", "cache").with_gpu(|gpu| {
+        fs::write(scratch("cache"), "a file").unwrap();
+        assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 1), [1]);
+    });
+}

@@ -67,7 +67,10 @@ fn destructor_callbacks_run_in_reverse_after_the_last_object() {
 fn references_are_counted() {
     fn assert_counted<T: Clone>(object: T, info: fn(&T, cl_uint) -> Answer, name: cl_uint) {
         let count = || info(&object, name).get::<cl_uint>();
-        assert_eq!([count(), (object.clone(), count()).1, count()], [1, 2, 1]);
+        let second = object.clone();
+        assert_eq!(count(), 2);
+        drop(second);
+        assert_eq!(count(), 1);
     }
     with_gpu(|gpu| {
         assert_counted(

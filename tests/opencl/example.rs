@@ -1,15 +1,26 @@
 //! examples/svm_tree.c, as `make demo` runs it and with its bug switched on.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::support::*;
 
-fn run_example(arguments: &[&str]) -> Outcome {
+fn compile_example() -> PathBuf {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/svm_tree.c");
-    let mut cc = Command::new("cc");
-    Outcome::of(cc.args([source, "-lOpenCL", "-o"]).arg(scratch("svm_tree"))).succeeded();
-    let mut command = rescl(&["run", "--sim", "gfx1100", "--"]);
-    Outcome::of(command.arg(scratch("svm_tree")).args(arguments).env("RESCL_LOG", "info"))
+    let program = scratch("examples/svm_tree");
+    fs::create_dir(scratch("examples")).unwrap();
+    Outcome::of(Command::new("cc").args([source, "-lOpenCL", "-o"]).arg(&program)).succeeded();
+    program
+}
+
+/// Runs the last step of `make demo` on a machine that has the given GPUs.
+fn demo_on(spec: &str) -> Outcome {
+    compile_example();
+    symlink(built("rescl"), scratch("rescl")).unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/demo");
+    Outcome::of(rescl(&["run", "--sim", spec, "--", script]).arg(scratch(""))).succeeded()
 }
 
 /// The address that the example printed for an allocation.
@@ -19,8 +30,16 @@ fn allocation<'a>(outcome: &'a Outcome, name: &str) -> &'a str {
 }
 
 #[test]
-fn gives_the_hosts_result_and_shows_the_residency_list() {
-    let outcome = run_example(&[]).succeeded();
+fn the_demo_uses_the_machines_gpu() {
+    let outcome = demo_on("gfx1100");
+    assert_holds(&outcome.stdout, "OK: ");
+    assert_eq!(outcome.stderr.matches("simulated").count(), 1, "only the outer command simulates");
+}
+
+#[test]
+fn the_demo_simulates_a_missing_gpu_and_shows_result_and_residency_list() {
+    let outcome = demo_on("none");
+    assert_holds(&outcome.stderr, "the GPU is simulated (gfx1100)");
     assert_holds(&outcome.stdout, "OK: 1024 of 1024 sums match");
     for name in ["index", "nodes", "samples", "sums"] {
         assert_holds(&outcome.stderr, allocation(&outcome, name).trim_start_matches("0x"));
@@ -30,7 +49,8 @@ fn gives_the_hosts_result_and_shows_the_residency_list() {
 
 #[test]
 fn fails_with_an_event_error_when_the_large_allocation_is_left_out() {
-    let outcome = run_example(&["--omit-samples"]);
+    let mut command = rescl(&["run", "--sim", "gfx1100", "--"]);
+    let outcome = Outcome::of(command.arg(compile_example()).arg("--omit-samples"));
     assert_eq!(outcome.code, Some(1), "{outcome:?}");
     assert_holds(&outcome.stderr, &format!("event ended with error status {CL_OUT_OF_RESOURCES}"));
     audit(&outcome.stderr, true);

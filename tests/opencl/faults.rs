@@ -199,3 +199,38 @@ fn an_allocation_that_the_kernel_refuses_fails_cleanly() {
         assert_works(gpu);
     });
 }
+
+#[test]
+fn a_context_that_the_kernel_refuses_fails_cleanly() {
+    Machine::gfx1100().run(|| {
+        control(c"fail CTX ENOMEM");
+        let error =
+            Context::new(&[], &devices()).and_then(|context| context.queue(devices()[0], 0));
+        assert!([CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY].contains(&error.unwrap_err()));
+        assert_works(&Gpu::open());
+    });
+}
+
+#[test]
+fn a_launch_that_finds_no_memory_of_its_own_does_not_complete() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            "kernel void k(global uint *p) { volatile uint stack[512]; stack[*p] = 1; *p = 1; }",
+        );
+        let data = gpu.svm(&[0]);
+        control(c"fail GEM_CREATE ENOMEM 1000");
+        let launch = gpu.queue.launch(kernel.set(&[&data]), 1, &[]);
+        let error = launch.map_or_else(|error| error, |event| event.failure());
+        assert_eq!((error, data[0]), (CL_OUT_OF_RESOURCES, 0));
+    });
+}
+
+#[test]
+fn a_failed_wait_does_not_free_what_the_job_still_uses() {
+    with_gpu(|gpu| {
+        control(c"fail WAIT_CS ENOMEM");
+        let running = Running::start(gpu, &gpu.svm(&[77]), &[]);
+        let_the_gpu_work(&Gpu::open());
+        assert_eq!(running.finish(), 77);
+    });
+}

@@ -168,3 +168,18 @@ fn a_kernel_reports_its_attributes_and_needs() {
         assert_eq!(unconstrained.list::<usize>(), [0; 3]);
     });
 }
+
+#[test]
+fn arguments_may_take_all_the_room_that_the_device_reports() {
+    with_gpu(|gpu| {
+        let size = device_info(CL_DEVICE_MAX_PARAMETER_SIZE).get::<usize>() - 8;
+        let kernel = gpu.kernel(&format!(
+            "typedef struct {{ uchar bytes[{size}]; }} blob;
+             kernel void k(global blob *out, blob in) {{ *out = in; }}"
+        ));
+        let (blob, out) = (noise(size), gpu.svm(&vec![0_u8; size]));
+        assert_eq!(cl!(clSetKernelArg(kernel.0, 1, size, address_of(&blob[..]))), CL_SUCCESS);
+        gpu.queue.run(kernel.set(&[&out]), 1);
+        assert!(*out == blob);
+    });
+}

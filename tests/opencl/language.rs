@@ -112,9 +112,9 @@ fn program_scope_variables_last_as_long_as_their_program() {
             constant uint steps[] = {0, 5};
             global uint counter = 100, zeros[5000];
             global uint *global pointer = &counter;
-            constant uint *global step = &steps[1];
-            kernel void k(global uint *out) { *out = (*pointer += *step) + zeros[4999]++; }
-            kernel void other(void) { pointer = zeros; step = steps; }";
+            constant uint *global stride = &steps[1];
+            kernel void k(global uint *out) { *out = (*pointer += *stride) + zeros[4999]++; }
+            kernel void other(void) { pointer = zeros; stride = steps; }";
         let [first, second] = [(); 2].map(|()| gpu.program(source).built("-cl-std=CL3.0"));
         let results = [&first, &first, &second, &first].map(|program| gpu.output_of(program, 1)[0]);
         assert_eq!(results, [105, 111, 105, 117]);
@@ -174,4 +174,13 @@ fn printf_past_its_buffer_loses_only_whole_lines() {
         assert!(text.lines().count() >= items / 2);
         assert!(text.lines().all(|line| line == ["7"; 16].join(",")));
     });
+}
+
+#[test]
+fn a_kernel_calls_another_kernel() {
+    assert_output(
+        "kernel void callee(global uint *out, uint add) { out[get_global_id(0)] += add; }
+         kernel void k(global uint *out) { callee(out, 3); callee(out, get_global_size(0)); }",
+        &[5, 5],
+    );
 }

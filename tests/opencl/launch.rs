@@ -257,3 +257,37 @@ fn each_work_item_has_its_own_scratch_however_it_grows() {
         }
     });
 }
+
+#[test]
+fn a_grid_with_more_groups_than_the_gpu_counts_is_not_cut_short() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel("kernel void k(void) {}");
+        for (global, local) in [((1 << 32) + 1, 1), (usize::MAX, 256)] {
+            let launch = gpu.queue.launch_grid(&kernel, &[], &[global], &[local]);
+            assert_eq!(launch.unwrap_err(), CL_INVALID_GLOBAL_WORK_SIZE);
+        }
+    });
+}
+
+#[test]
+fn launches_on_two_queues_do_not_share_scratch() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            "kernel void k(global uint *out, uint value) {
+                 volatile uint stack[64];
+                 for (int i = 0; i < 64; i++) stack[(i + value) % 64] = value;
+                 for (int i = 0; i < 640; i++) out[get_global_id(0)] += stack[i % 64];
+             }",
+        );
+        let jobs = [1_u32, 2].map(|value| (value, gpu.new_queue(0), gpu.svm(&[0_u32; 1024])));
+        let gate = gpu.user_event();
+        for (value, queue, out) in &jobs {
+            queue.launch(kernel.set(&[out, &Value(*value)]), 1024, &[&gate]).unwrap();
+        }
+        gate.end(CL_COMPLETE);
+        for (value, queue, out) in jobs {
+            queue.finish();
+            assert_eq!(*out, [640 * value; 1024]);
+        }
+    });
+}

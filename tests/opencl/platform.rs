@@ -195,3 +195,10 @@ fn svm_atomics_are_not_offered_without_pcie_atomics() {
 fn svm_atomics_are_not_offered_without_a_topology_to_ask() {
     Machine::new("gfx1100:no-kfd").with_gpu(assert_no_svm_atomics);
 }
+
+#[test]
+fn linux_6_1_is_new_enough() {
+    Machine::new("gfx1100:drm-minor=49").with_gpu(|gpu| {
+        assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 1), [1]);
+    });
+}

@@ -241,3 +241,17 @@ fn a_damaged_binary_is_refused() {
         }
     });
 }
+
+#[test]
+fn a_headers_name_is_never_a_file_to_write() {
+    with_gpu(|gpu| {
+        let (file, header) = (scratch("mine.h"), gpu.program("// overwritten"));
+        std::fs::write(&file, "// mine").unwrap();
+        let climbing = format!("{}{}", "../".repeat(20), file.display());
+        for name in [file.to_str().unwrap(), &climbing] {
+            let name = std::ffi::CString::new(name).unwrap();
+            compile(&gpu.program(CALLEE), c"", &[(&header, &name)]);
+            assert_eq!(std::fs::read_to_string(&file).unwrap(), "// mine");
+        }
+    });
+}

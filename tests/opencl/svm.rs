@@ -368,3 +368,24 @@ fn no_increment_is_lost_between_host_and_kernel() {
         assert_eq!(counters[0].load(Relaxed), 1024 * 200 + by_host);
     });
 }
+
+#[test]
+fn a_freed_allocation_as_an_argument_is_refused_at_enqueue() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(INCREMENT);
+        kernel.set(&[&gpu.allocate::<u8>(0, MIB)]);
+        let error = gpu.queue.launch(&kernel, 1, &[]).unwrap_err();
+        assert!([CL_INVALID_OPERATION, CL_INVALID_KERNEL_ARGS].contains(&error), "{error}");
+    });
+}
+
+#[test]
+fn copies_and_fills_of_nothing_succeed() {
+    with_gpu(|gpu| {
+        let svm = gpu.svm(&[1_u8, 2]);
+        copy(gpu, svm.at(0), svm.at(1), 0).unwrap();
+        fill(gpu, svm.ptr(), &[9], 0).unwrap().wait();
+        enqueue!(gpu.queue, clEnqueueSVMFree(0, null_mut(), None, null_mut())).unwrap().wait();
+        assert_eq!(*svm, [1, 2]);
+    });
+}

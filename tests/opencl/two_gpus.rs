@@ -78,3 +78,24 @@ fn a_context_refuses_a_device_that_is_not_its_own() {
         assert_eq!(context.queue(devices()[1], 0).unwrap_err(), CL_INVALID_DEVICE);
     });
 }
+
+#[test]
+fn a_fault_on_one_loses_the_context_on_both() {
+    Machine::new("gfx1100,gfx1100").expecting_a_fault().with_gpu(|gpu| {
+        let (kernel, second) = (gpu.kernel(INCREMENT), gpu.context.queue(devices()[1], 0).unwrap());
+        second.launch(kernel.set(&[&null_mut::<c_void>()]), 1, &[]).unwrap().failure();
+        let launch = gpu.queue.launch(kernel.set(&[&gpu.svm(&[0])]), 1, &[]).unwrap();
+        assert_eq!(launch.failure(), CL_OUT_OF_RESOURCES);
+    });
+}
+
+#[test]
+fn an_allocation_must_suit_both() {
+    Machine::new("gfx1100,gfx1100:no-pcie-atomics:gtt-mib=256").with_gpu(|gpu| {
+        assert!(cl!(clSVMAlloc(gpu.context.0, FINE_GRAIN | CL_MEM_SVM_ATOMICS, 4, 0)).is_null());
+        let limit = info!(clGetDeviceInfo(devices()[1], CL_DEVICE_MAX_MEM_ALLOC_SIZE));
+        let limit: usize = limit.unwrap().get();
+        assert!(cl!(clSVMAlloc(gpu.context.0, 0, limit + 1, 0)).is_null());
+        gpu.allocate::<u8>(0, limit);
+    });
+}
