@@ -229,8 +229,12 @@ fn a_launch_that_finds_no_memory_of_its_own_does_not_complete() {
 fn a_failed_wait_does_not_free_what_the_job_still_uses() {
     with_gpu(|gpu| {
         control(c"fail WAIT_CS ENOMEM");
-        let running = Running::start(gpu, &gpu.svm(&[77]), &[]);
+        let data = gpu.svm(&[0]);
+        let (address, running) = (data.ptr(), Running::start(gpu, &data, &[]));
+        drop(data);
         let_the_gpu_work(&Gpu::open());
-        assert_eq!(running.finish(), 77);
+        assert!(journal::is_mapped(address));
+        running.let_go();
+        eventually("the job ends", || journal::outstanding("submit", "done") == 0);
     });
 }

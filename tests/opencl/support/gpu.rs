@@ -160,9 +160,13 @@ impl Running {
         Self { event, signals }
     }
 
+    pub fn let_go(&self) {
+        self.signals[1].store(1, Ordering::Release);
+    }
+
     #[track_caller]
     pub fn finish(self) -> u32 {
-        self.signals[1].store(1, Ordering::Release);
+        self.let_go();
         self.event.wait();
         self.signals[2].load(Ordering::Acquire)
     }
