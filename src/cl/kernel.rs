@@ -142,11 +142,7 @@ pub(super) fn clSetKernelArg(
                 return Ok(Argument::SvmPointer(GpuAddress(0)));
             };
             let memory: Ref<Memory> = lookup(handle)?;
-            ensure!(
-                memory.context == kernel.program.context,
-                CL_INVALID_MEM_OBJECT,
-                "the buffer belongs to another context"
-            );
+            kernel.program.context.check_owns(&memory.context, "the buffer")?;
             Ok(Argument::Buffer {
                 buffer: Arc::downgrade(&memory.runtime),
                 offset: 0,

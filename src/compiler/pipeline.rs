@@ -156,7 +156,8 @@ impl Compiler {
             }
         };
         let toolchain = Arc::new(candidates[index].clone());
-        tracing::info!("building for {} with {toolchain:?}", target.processor);
+        let (clang, libraries) = (toolchain.clang.display(), toolchain.libraries.display());
+        tracing::debug!("building for {} with {clang} and {libraries}", target.processor);
         chosen.insert(target.processor, toolchain.clone());
         Ok(toolchain)
     }
