@@ -19,7 +19,7 @@ const MAX_CACHED_WORDS: usize = 1 << 19;
 pub struct Block {
     pub start: u64,
     words: Vec<u32>,
-    /// Each with its offset in words. Those that do nothing are left out.
+    /// Each with its offset in words.
     pub insts: Vec<(Inst, u16)>,
     pub vgprs: usize,
 }
@@ -59,9 +59,11 @@ impl Block {
             };
             block.vgprs = block.vgprs.max(inst.vgprs.into());
             let ends = matches!(inst.kind, Kind::Flow(_));
-            if !matches!(inst.kind, Kind::Nop) {
-                block.insts.push((inst, offset as u16));
-            }
+            block.insts.extend(
+                inst.into_steps()
+                    .into_iter()
+                    .map(|step| (step, offset as u16)),
+            );
             if ends {
                 break;
             }

@@ -59,6 +59,31 @@ macro_rules! compile_for {
 }
 pub(crate) use compile_for;
 
+/// Defines a function whose first parameter is a [`Simd`], and compiles it for each level.
+macro_rules! multiversion {
+    ($(#[$doc:meta])* $vis:vis fn $name:ident($simd:ident $(, $parameter:ident: $type:ty)*) -> $result:ty $body:block) => {
+        $(#[$doc])*
+        #[inline(always)]
+        $vis fn $name($simd: $crate::host::Simd $(, $parameter: $type)*) -> $result {
+            use $crate::host::{Level, Simd, compile_for};
+            #[inline(never)]
+            fn baseline($simd: Simd $(, $parameter: $type)*) -> $result { let _ = $simd; $body }
+            compile_for! { Avx2, fn avx2($simd: Simd $(, $parameter: $type)*) -> $result { let _ = $simd; $body } }
+            compile_for! { Avx512, fn avx512($simd: Simd $(, $parameter: $type)*) -> $result { let _ = $simd; $body } }
+            match $simd.level() {
+                Level::Baseline => baseline($simd $(, $parameter)*),
+                // SAFETY: a `Simd` proves that the host has its level.
+                #[cfg(target_arch = "x86_64")]
+                Level::Avx2 => unsafe { avx2($simd $(, $parameter)*) },
+                // SAFETY: as above.
+                #[cfg(target_arch = "x86_64")]
+                Level::Avx512 => unsafe { avx512($simd $(, $parameter)*) },
+            }
+        }
+    };
+}
+pub(crate) use multiversion;
+
 /// While it lives, this thread rounds to nearest, keeps denormals and traps on nothing.
 ///
 /// The simulator's threads inherit whatever the application set: `-ffast-math` programs flush
@@ -86,7 +111,7 @@ const DEFAULT_CONTROL: u64 = 0x1f80;
 #[cfg(target_arch = "aarch64")]
 const DEFAULT_CONTROL: u64 = 0;
 
-pub fn swap_control(new: u64) -> u64 {
+fn swap_control(new: u64) -> u64 {
     let mut old = 0u64;
     // SAFETY: the operands are live locals, and `new` is the default or a value read from here.
     unsafe {

@@ -99,6 +99,57 @@ pub struct VectorInst {
     pub omod: u8,
     pub signed: [bool; 2],
     pub dpp: Option<Box<Gather>>,
+    /// If the mode flushes any of these sets, the operation's own loop cannot do all the work.
+    pub staged_if: u8,
+}
+
+impl VectorInst {
+    /// Works out `staged_if`, once all the other fields are set.
+    fn prepare(mut self) -> Self {
+        let unusual = |source: &Source| {
+            let modified = source.clear | source.flip != 0 && !source.ty.is_float();
+            modified || source.widen || source.low_on_top || source.high && !source.ty.is_half()
+        };
+        let float_result = self.op.result.is_some_and(Type::is_float);
+        let always = self.dpp.is_some()
+            || self.sources.iter().any(unusual)
+            || float_result && (self.clamp || self.omod != 0);
+        let sets = self
+            .sources
+            .iter()
+            .fold(self.dst_flush, |sets, source| sets | source.flush);
+        self.staged_if = if always { flush::ALWAYS } else { sets };
+        self
+    }
+
+    fn reads(&self, vgpr: u8) -> bool {
+        self.sources
+            .iter()
+            .any(|source| source.location == Location::Vgpr(vgpr))
+    }
+}
+
+impl Inst {
+    /// What it takes to run the instruction: nothing, itself, or a pair's halves in turn.
+    pub fn into_steps(self) -> Vec<Self> {
+        let Self { kind, name, vgprs } = self;
+        let vector = |inst: VectorInst| Kind::Vector(inst.prepare());
+        let kinds = match kind {
+            Kind::Nop => vec![],
+            Kind::Vector(inst) => vec![vector(inst)],
+            Kind::Pair(pair) => match *pair {
+                [first, second] | [second, first] if !second.reads(first.dst) => {
+                    vec![vector(first), vector(second)]
+                }
+                pair => vec![Kind::Pair(pair.into())],
+            },
+            other => vec![other],
+        };
+        kinds
+            .into_iter()
+            .map(|kind| Self { kind, name, vgprs })
+            .collect()
+    }
 }
 
 /// A fixed exchange among lanes, for DPP and V_PERMLANE16.

@@ -8,7 +8,7 @@ use crate::float::Mode;
 use crate::inst::sreg;
 use crate::ops::lanes::{LANES, Row};
 use crate::tlb::sign_extend;
-use crate::wave::{POISON, Status, Wave};
+use crate::wave::{POISON, Sgprs, Status, Wave};
 use crate::{Apertures, Chip, Isa, Registers, WorkItem};
 
 /// How a generation reads the registers.
@@ -122,7 +122,7 @@ pub struct Launch {
     axes: [Axis; 3],
     rsrc2: u32,
     /// A wave's scalar file before its ids go in.
-    sgprs: [u32; 257],
+    sgprs: Sgprs,
 }
 
 impl Launch {
@@ -179,8 +179,9 @@ impl Launch {
             2,
         )?;
 
-        let mut sgprs = [POISON; 257];
+        let mut sgprs = Sgprs([POISON; 257]);
         for (sgpr, data) in sgprs
+            .0
             .iter_mut()
             .zip(registers.user_data)
             .take(user_sgprs as usize)
@@ -194,7 +195,7 @@ impl Launch {
             (sreg::PRIVATE_BASE, apertures.private),
             (sreg::PRIVATE_LIMIT, apertures.private | 0xffff_ffff),
         ] {
-            sgprs[register.into()..][..2].copy_from_slice(&[value as u32, (value >> 32) as u32]);
+            sgprs.write(register, value, true);
         }
 
         let flag = |at, mode_bit| if bit(rsrc1, at) { mode_bit } else { 0 };
@@ -255,7 +256,8 @@ impl Launch {
         }
         (wave.status, wave.pc, wave.sgprs) = (Status::Running, self.entry, self.sgprs);
         wave.set_mode(self.mode);
-        wave.set_scalar(sreg::EXEC, u64::MAX >> (64 - active), true);
+        wave.sgprs
+            .write(sreg::EXEC, u64::MAX >> (64 - active), true);
 
         // The wave's index is at bit 20 since gfx10.3 (Mesa, load_subgroup_id), and was at bit 6.
         let info = u32::from(index == 0) << 31 | index << 20 | index << 6 | items.div_ceil(lanes);
@@ -263,7 +265,7 @@ impl Launch {
         let enabled = (7..)
             .zip([x, y, z, info])
             .filter(|&(at, _)| bit(self.rsrc2, at));
-        for (sgpr, (_, value)) in wave.sgprs[bits(self.rsrc2, 5, 1) as usize..]
+        for (sgpr, (_, value)) in wave.sgprs.0[bits(self.rsrc2, 5, 1) as usize..]
             .iter_mut()
             .zip(enabled)
         {
@@ -274,9 +276,15 @@ impl Launch {
         let wanted = (1 << (10 * (bits(self.rsrc2, 12, 11) + 1))) - 1;
         let [mut x, mut y, mut z] = shape.work_item(index * lanes).local;
         wave.vgprs.fill(Row([POISON; LANES]));
-        for lane in 0..active as usize {
-            wave.vgpr_mut(lane / LANES, 0u8).0[lane % LANES] = (x | y << 10 | z << 20) & wanted;
-            x += 1;
+        let mut lane = 0;
+        while lane < active as usize {
+            // A run of lanes that differ only in X.
+            let run = ((shape.size[0] - x) as usize).min(LANES - lane % LANES);
+            let ids = &mut wave.vgpr_mut(lane / LANES, 0u8).0[lane % LANES..][..run];
+            (x..)
+                .zip(ids)
+                .for_each(|(x, id)| *id = (x | y << 10 | z << 20) & wanted);
+            (lane, x) = (lane + run, x + run as u32);
             if x == shape.size[0] {
                 (x, y) = (0, y + 1);
                 if y == shape.size[1] {

@@ -14,11 +14,36 @@ pub enum Status {
     Ended,
 }
 
+/// Indexed by [`sreg`]. A `u8` cannot be out of bounds, even as the start of a pair.
+#[derive(Clone, Copy)]
+pub struct Sgprs(pub [u32; 257]);
+
+impl Sgprs {
+    /// The high word means something only if the operand has 64 bits.
+    #[inline(always)]
+    pub fn read(&self, operand: Scalar) -> u64 {
+        match operand {
+            Scalar::Register(register) => {
+                let register = usize::from(register);
+                u64::from(self.0[register + 1]) << 32 | u64::from(self.0[register])
+            }
+            Scalar::Constant(value) => value,
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, register: u8, value: u64, wide: bool) {
+        self.0[usize::from(register)] = value as u32;
+        if wide {
+            self.0[usize::from(register) + 1] = (value >> 32) as u32;
+        }
+    }
+}
+
 pub struct Wave {
     pub pc: u64,
     pub status: Status,
-    /// Indexed by [`sreg`]. A `u8` cannot be out of bounds, even as the start of a pair.
-    pub sgprs: [u32; 257],
+    pub sgprs: Sgprs,
     /// All registers of lanes 0 to 31, then in wave64 all those of lanes 32 to 63.
     pub vgprs: Vec<Row>,
     pub vgpr_count: usize,
@@ -27,6 +52,8 @@ pub struct Wave {
     /// The [`flush`] sets that the mode flushes in sources and in results.
     pub flush_sources: u8,
     pub flush_results: u8,
+    /// Their union.
+    pub flush_any: u8,
     /// The address of this wave's scratch slot.
     pub scratch: u64,
     /// Instructions run so far, which stand in for cycles.
@@ -38,13 +65,14 @@ impl Wave {
         Self {
             pc: 0,
             status: Status::Ended,
-            sgprs: [0; 257],
+            sgprs: Sgprs([0; 257]),
             vgprs: vec![Row::ZERO; vgpr_count << u8::from(wave64)],
             vgpr_count,
             wave64,
             mode: Mode(0),
             flush_sources: 0,
             flush_results: 0,
+            flush_any: 0,
             scratch,
             cycles: 0,
         }
@@ -62,6 +90,7 @@ impl Wave {
             flush::ALWAYS | set(4, flush::F32) | set(6, flush::F16_F64)
         };
         (self.mode, self.flush_sources, self.flush_results) = (mode, flushed(0), flushed(1));
+        self.flush_any = self.flush_sources | self.flush_results;
     }
 
     #[inline(always)]
@@ -86,29 +115,12 @@ impl Wave {
 
     #[inline(always)]
     pub fn sgpr(&self, register: u8) -> u32 {
-        self.sgprs[usize::from(register)]
+        self.sgprs.0[usize::from(register)]
     }
 
     #[inline(always)]
     pub fn sgpr_pair(&self, register: u8) -> u64 {
-        u64::from(self.sgprs[usize::from(register) + 1]) << 32 | u64::from(self.sgpr(register))
-    }
-
-    /// The high word means something only if the operand has 64 bits.
-    #[inline(always)]
-    pub fn scalar(&self, operand: Scalar) -> u64 {
-        match operand {
-            Scalar::Register(register) => self.sgpr_pair(register),
-            Scalar::Constant(value) => value,
-        }
-    }
-
-    #[inline(always)]
-    pub fn set_scalar(&mut self, register: u8, value: u64, wide: bool) {
-        self.sgprs[usize::from(register)] = value as u32;
-        if wide {
-            self.sgprs[usize::from(register) + 1] = (value >> 32) as u32;
-        }
+        self.sgprs.read(Scalar::Register(register))
     }
 
     /// EXEC or VCC, as wide as the wave.

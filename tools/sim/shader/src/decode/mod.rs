@@ -270,6 +270,7 @@ impl VectorInst {
             omod: 0,
             signed: [false; 2],
             dpp: None,
+            staged_if: flush::ALWAYS,
         }
     }
 

@@ -9,6 +9,11 @@ use crate::ops::lanes::{LANES, Row, mask_of};
 use crate::ops::memory::{Action, MemoryOp};
 use crate::tlb::sign_extend;
 use crate::wave::Wave;
+use std::sync::LazyLock;
+
+/// Four times each lane's index, for each half.
+static LANE_OFFSETS: LazyLock<[Row; 2]> =
+    LazyLock::new(|| [0, LANES].map(|first| Row::from_fn(|lane| 4 * (first + lane) as u32)));
 
 /// A buffer descriptor, the V# (ISA, "Buffer Resource"; Mesa, gfx11-rsrc.json).
 struct Buffer {
@@ -100,87 +105,84 @@ impl Context<'_> {
             at: 0,
             bytes: op.bytes.into(),
         };
+
         let row = |vgpr: Option<u8>| match vgpr {
-            Some(vgpr) => *wave.vgpr(half, vgpr),
-            None => Row::from_fn(|lane| u32::from(op.by_lane) * 4 * (half * LANES + lane) as u32),
-        };
-        let plus = |row: Row, base: u32| {
-            Row::from_fn(|lane| row.0[lane].wrapping_add(base).wrapping_add_signed(offset))
+            Some(vgpr) => wave.vgpr(half, vgpr),
+            None if op.by_lane => &LANE_OFFSETS[half],
+            None => &Row::ZERO,
         };
 
-        // Lanes of a flat access may go to all three memories.
+        // Lanes of a flat access may go to all three memories. Only global addresses have 64 bits.
         let (mut lds, mut scratch, mut global) = (0, 0, 0);
-        let (mut near, mut high, mut base) = (Row::ZERO, &Row::ZERO, 0);
-        let mut low = Row::ZERO;
-        match inst.address {
+        let (low, high, base) = match inst.address {
             Address::Lds { vgpr } => {
-                let base = if op.by_lane {
-                    wave.sgpr(sreg::M0) & 0xffff
-                } else {
-                    0
-                };
-                (lds, near) = (exec, plus(row(vgpr), base));
+                lds = exec;
+                (
+                    row(vgpr),
+                    &Row::ZERO,
+                    if op.by_lane {
+                        u64::from(wave.sgpr(sreg::M0) & 0xffff)
+                    } else {
+                        0
+                    },
+                )
             }
             Address::Scratch { vgpr, base } => {
-                (scratch, near) = (
-                    exec,
-                    plus(row(vgpr), base.map_or(0, |base| wave.sgpr(base))),
-                );
+                scratch = exec;
+                (
+                    row(vgpr),
+                    &Row::ZERO,
+                    base.map_or(0, |base| wave.sgpr(base).into()),
+                )
             }
-            Address::Global {
-                vgpr,
-                base: register,
-            } => {
-                (global, low) = (exec, row(vgpr));
-                match (register, vgpr) {
-                    (Some(register), _) => base = wave.sgpr_pair(register),
-                    (None, Some(vgpr)) => high = wave.vgpr(half, vgpr + 1),
-                    (None, None) => {}
-                }
+            Address::Global { vgpr, base } => {
+                global = exec;
+                let high = vgpr
+                    .filter(|_| base.is_none())
+                    .map_or(&Row::ZERO, |vgpr| wave.vgpr(half, vgpr + 1));
+                (row(vgpr), high, base.map_or(0, |base| wave.sgpr_pair(base)))
             }
             // The aperture is picked before the offset is added (ISA, "Flat Addressing").
             Address::Flat { vgpr } => {
-                (low, high) = (row(Some(vgpr)), wave.vgpr(half, vgpr + 1));
-                let within =
-                    |aperture: u64| exec & mask_of(|lane| high.0[lane] == (aperture >> 32) as u32);
-                lds = within(self.dispatch.apertures.shared);
-                scratch = within(self.dispatch.apertures.private) & !lds;
-                (global, near) = (exec & !lds & !scratch, plus(low, 0));
+                let (high, apertures) = (wave.vgpr(half, vgpr + 1), self.dispatch.apertures);
+                lds = exec & mask_of(|lane| high.0[lane] == (apertures.shared >> 32) as u32);
+                scratch =
+                    exec & !lds & mask_of(|lane| high.0[lane] == (apertures.private >> 32) as u32);
+                global = exec & !lds & !scratch;
+                (row(Some(vgpr)), high, 0)
             }
             Address::Buffer {
                 descriptor,
                 index,
-                offset,
+                offset: vgpr,
                 base,
             } => {
                 let buffer = Buffer::read(wave, descriptor)?;
-                let base = wave.scalar(base) as u32;
+                let offsets = Row(row(vgpr).0.map(|own| own.wrapping_add_signed(offset)));
                 return self.buffer(
                     op,
                     half,
                     exec,
                     &buffer,
-                    [row(index), plus(row(offset), 0)],
-                    base,
+                    [*row(index), offsets],
+                    wave.sgprs.read(base) as u32,
                 );
             }
-        }
+        };
+        let base = base.wrapping_add_signed(offset.into());
         if scratch != 0 {
-            self.scratch(wave, half, op, scratch, &near)?;
+            let offsets = Row::from_fn(|lane| low.0[lane].wrapping_add(base as u32));
+            self.scratch(wave, half, op, scratch, &offsets)?;
         }
-        for (space, mask) in [(Space::Lds, lds), (Space::Global, global)] {
-            if mask == 0 {
-                continue;
-            }
-            if space == Space::Lds {
-                self.set_addresses(|lane| near.0[lane].into());
-            } else {
-                let base = base.wrapping_add_signed(offset.into());
-                self.set_addresses(|lane| {
-                    base.wrapping_add(u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]))
-                });
-            }
-            self.transfer(space, op, half, mask, whole)?;
+        if lds != 0 {
+            self.set_addresses(|lane| low.0[lane].wrapping_add(base as u32).into());
+            self.transfer(Space::Lds, op, half, lds, whole)?;
+        }
+        if global != 0 {
+            self.set_addresses(|lane| {
+                base.wrapping_add(u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]))
+            });
+            self.transfer(Space::Global, op, half, global, whole)?;
         }
         Ok(())
     }
@@ -266,7 +268,7 @@ impl Context<'_> {
         wave: &mut Wave,
         load: &ScalarLoad,
     ) -> Result<(), Box<Trap>> {
-        let offset = u64::from(wave.scalar(load.register_offset) as u32)
+        let offset = u64::from(wave.sgprs.read(load.register_offset) as u32)
             .wrapping_add_signed(load.offset.into());
         let (base, size) = if load.buffer {
             let buffer = Buffer::read(wave, load.base)?;
@@ -275,7 +277,7 @@ impl Context<'_> {
             (wave.sgpr_pair(load.base), None)
         };
         let start = base.wrapping_add(offset) & !3;
-        let dwords = &mut wave.sgprs[load.dst.into()..][..load.dwords.into()];
+        let dwords = &mut wave.sgprs.0[load.dst.into()..][..load.dwords.into()];
         let bytes = size_of_val(dwords) as u64;
         if size.is_none()
             && let Some(host) = self.tlb.span(start, Access::Read, 0)?.locate(start, bytes)

@@ -3,6 +3,7 @@
 use super::host_memory::{load, store, update};
 use super::{Context, Trap};
 use crate::Access;
+use crate::host::multiversion;
 use crate::inst::MemoryInst;
 use crate::ops::lanes::{LANES, Row, lanes_of};
 use crate::ops::memory::{Action, MemoryOp, Number, Part};
@@ -127,9 +128,15 @@ impl Transfer {
     }
 }
 
+multiversion! {
+    pub fn run(simd, context: &mut Context, wave: &mut Wave, inst: &MemoryInst) -> Result<(), Box<Trap>> {
+        context.memory(wave, inst)
+    }
+}
+
 impl Context<'_> {
     #[inline(always)]
-    pub(super) fn memory(&mut self, wave: &mut Wave, inst: &MemoryInst) -> Result<(), Box<Trap>> {
+    fn memory(&mut self, wave: &mut Wave, inst: &MemoryInst) -> Result<(), Box<Trap>> {
         let op = &inst.op;
         let registers = op.registers() as usize;
         for half in 0..wave.halves() {

@@ -8,10 +8,11 @@ mod vector;
 
 use crate::code::CheckedCode;
 use crate::float::Mode;
-use crate::host::{Level, Simd, compile_for};
+use crate::host::Simd;
 use crate::inst::{Condition, Flow, HardwareRegister, Inst, Kind, ScalarInst, State, sreg};
 use crate::launch::Launch;
 use crate::ops::Type;
+use crate::ops::lanes::Row;
 use crate::ops::scalar::ScalarForm;
 use crate::tlb::{Span, Tlb};
 use crate::wave::{Status, Wave};
@@ -54,7 +55,7 @@ pub struct Context<'a> {
     tlb: Tlb<'a>,
     /// The LDS of the wave that is running.
     lds: Span,
-    buffers: vector::Buffers,
+    stages: [vector::Stage; 2],
     transfer: memory::Transfer,
 }
 
@@ -65,7 +66,7 @@ impl<'a> Context<'a> {
             launch,
             tlb: Tlb::new(dispatch.memory),
             lds: Span::EMPTY,
-            buffers: vector::Buffers::new(),
+            stages: [[Row::ZERO; 8]; 2],
             transfer: memory::Transfer::new(),
         }
     }
@@ -80,37 +81,6 @@ impl<'a> Context<'a> {
         slice: u32,
     ) -> Result<u32, Located> {
         self.lds = Span::of(lds);
-        match simd.level() {
-            Level::Baseline => self.run_inlined(Level::Baseline, wave, code, slice),
-            // SAFETY: a `Simd` proves that the host has its level.
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { self.run_avx2(wave, code, slice) },
-            // SAFETY: as above.
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { self.run_avx512(wave, code, slice) },
-        }
-    }
-
-    compile_for! { Avx2,
-        fn run_avx2(&mut self, wave: &mut Wave, code: &mut CheckedCode, slice: u32) -> Result<u32, Located> {
-            self.run_inlined(Level::Avx2, wave, code, slice)
-        }
-    }
-    compile_for! { Avx512,
-        fn run_avx512(&mut self, wave: &mut Wave, code: &mut CheckedCode, slice: u32) -> Result<u32, Located> {
-            self.run_inlined(Level::Avx512, wave, code, slice)
-        }
-    }
-
-    /// `level` is what the caller was compiled for.
-    #[inline(always)]
-    fn run_inlined(
-        &mut self,
-        level: Level,
-        wave: &mut Wave,
-        code: &mut CheckedCode,
-        slice: u32,
-    ) -> Result<u32, Located> {
         let mut count = 0;
         while count < slice {
             let pc = wave.pc;
@@ -143,18 +113,18 @@ impl<'a> Context<'a> {
             for entry in &block.insts {
                 let outcome = match &entry.0.kind {
                     Kind::Vector(inst) => {
-                        self.buffers.run(level, wave, inst);
+                        vector::run(simd, wave, inst, &mut self.stages);
                         continue;
                     }
                     Kind::Pair(pair) => {
-                        self.buffers.run_pair(level, wave, pair);
+                        vector::run_pair(simd, wave, pair, &mut self.stages);
                         continue;
                     }
                     Kind::Scalar(inst) => {
                         scalar(wave, inst);
                         continue;
                     }
-                    Kind::Memory(inst) => self.memory(wave, inst),
+                    Kind::Memory(inst) => memory::run(simd, self, wave, inst),
                     Kind::ScalarLoad(load) => self.scalar_load(wave, load),
                     Kind::Move(inst) => {
                         moves::run(wave, inst);
@@ -169,8 +139,8 @@ impl<'a> Context<'a> {
                         break;
                     }
                     Kind::Flow(Flow::Call { target, link }) => {
-                        wave.pc = wave.scalar(*target);
-                        wave.set_scalar(*link, block.end(), true);
+                        wave.pc = wave.sgprs.read(*target);
+                        wave.sgprs.write(*link, block.end(), true);
                         break;
                     }
                     Kind::Flow(Flow::InvalidateCode) => {
@@ -201,9 +171,9 @@ impl<'a> Context<'a> {
     fn state(&self, wave: &mut Wave, state: &State) -> Result<(), Box<Trap>> {
         match *state {
             State::Fence => fence(Ordering::SeqCst),
-            State::RealTime { dst, wide } => wave.set_scalar(dst, (self.dispatch.clock)(), wide),
+            State::RealTime { dst, wide } => wave.sgprs.write(dst, (self.dispatch.clock)(), wide),
             State::SetMode { value, shift, mask } => {
-                let mode = wave.mode().0 & !mask | (wave.scalar(value) as u32) << shift & mask;
+                let mode = wave.mode().0 & !mask | (wave.sgprs.read(value) as u32) << shift & mask;
                 let unmodelled =
                     mode & !(Mode::UNUSUAL | Mode::DENORM | Mode::DX10_CLAMP | Mode::IEEE);
                 if unmodelled != 0 {
@@ -230,7 +200,8 @@ impl<'a> Context<'a> {
                     HardwareRegister::ScratchHigh => (wave.scratch >> 32) as u32,
                     HardwareRegister::Cycles => wave.cycles & 0xf_ffff,
                 };
-                wave.set_scalar(dst, ((value & mask) >> shift).into(), false);
+                wave.sgprs
+                    .write(dst, ((value & mask) >> shift).into(), false);
             }
         }
         Ok(())
@@ -250,12 +221,15 @@ fn holds(wave: &Wave, condition: Condition) -> bool {
 #[inline(always)]
 fn scalar(wave: &mut Wave, inst: &ScalarInst) {
     let wide = inst.op.result.is_some_and(Type::is_wide);
-    let (a, b) = (wave.scalar(inst.sources[0]), wave.scalar(inst.sources[1]));
+    let (a, b) = (
+        wave.sgprs.read(inst.sources[0]),
+        wave.sgprs.read(inst.sources[1]),
+    );
     let mut scc = wave.sgpr(sreg::SCC) != 0;
     let result = (inst.op.run)(a, b, &mut scc);
-    wave.set_scalar(sreg::SCC, scc.into(), false);
+    wave.sgprs.write(sreg::SCC, scc.into(), false);
     let form = inst.op.form;
-    wave.set_scalar(
+    wave.sgprs.write(
         inst.dst,
         if form == ScalarForm::SaveExec {
             b
@@ -265,6 +239,6 @@ fn scalar(wave: &mut Wave, inst: &ScalarInst) {
         wide,
     );
     if matches!(form, ScalarForm::SaveExec | ScalarForm::WriteExec) {
-        wave.set_scalar(sreg::EXEC, result, wide);
+        wave.sgprs.write(sreg::EXEC, result, wide);
     }
 }

@@ -39,14 +39,14 @@ fn swizzle_source(pattern: u32, lane: u32) -> u32 {
 fn row(wave: &Wave, half: usize, location: Location) -> Row {
     match location {
         Location::Vgpr(register) => *wave.vgpr(half, register),
-        Location::Scalar(scalar) => Row([wave.scalar(scalar) as u32; LANES]),
+        Location::Scalar(scalar) => Row([wave.sgprs.read(scalar) as u32; LANES]),
     }
 }
 
 fn element(wave: &Wave, location: Location, lane: usize) -> u32 {
     match location {
         Location::Vgpr(register) => wave.vgpr(lane / LANES, register).0[lane % LANES],
-        Location::Scalar(scalar) => wave.scalar(scalar) as u32,
+        Location::Scalar(scalar) => wave.sgprs.read(scalar) as u32,
     }
 }
 
@@ -87,10 +87,12 @@ pub fn run(wave: &mut Wave, inst: &Move) {
     match inst.op {
         MoveOp::ReadFirstLane => {
             let lane = wave.mask(sreg::EXEC).trailing_zeros() as usize % 64;
-            wave.set_scalar(inst.dst, element(wave, first, lane).into(), false);
+            wave.sgprs
+                .write(inst.dst, element(wave, first, lane).into(), false);
         }
         MoveOp::ReadLane => {
-            wave.set_scalar(inst.dst, element(wave, first, selected_lane).into(), false)
+            wave.sgprs
+                .write(inst.dst, element(wave, first, selected_lane).into(), false)
         }
         MoveOp::WriteLane => {
             wave.vgpr_mut(selected_lane / LANES, inst.dst).0[selected_lane % LANES] =
@@ -160,7 +162,7 @@ pub fn run(wave: &mut Wave, inst: &Move) {
                 Location::Scalar(Scalar::Constant(value)) => value,
                 Location::Vgpr(_) => 0,
             };
-            wave.set_scalar(
+            wave.sgprs.write(
                 displaced(inst.dst, to).unwrap_or(sreg::DISCARD),
                 value,
                 wide,

@@ -1,218 +1,187 @@
-//! Vector ALU instructions: fetch and modify the sources, run the kernel, write the result.
+//! Vector ALU instructions.
+//!
+//! Most run straight on the registers, in their operation's own loop. Those with DPP, flushed
+//! denormals or rarer modifiers are staged: the same loop runs on prepared copies.
 
 use super::moves::gather;
 use crate::float::{F16, Float, Mode, convert, mul};
-use crate::host::Level;
+use crate::host::{Level, Simd, multiversion};
 use crate::inst::{Location, Source, VectorInst};
 use crate::ops::Type;
-use crate::ops::lanes::{Inputs, LANES, Outputs, Row};
+use crate::ops::kernel::RowState;
+use crate::ops::lanes::{LANES, Row};
 use crate::wave::Wave;
 
-/// Room for operands that are not in registers as they are needed.
-pub struct Buffers {
-    sources: [[Row; 2]; 3],
-    results: [Outputs; 2],
-}
+/// Two rows for each source, then two for the result.
+pub type Stage = [Row; 8];
+const RESULT: usize = 6;
 
-impl Buffers {
-    pub fn new() -> Self {
-        Self {
-            sources: [[Row::ZERO; 2]; 3],
-            results: [const {
-                Outputs {
-                    rows: [Row::ZERO; 2],
-                    flags: 0,
-                }
-            }; 2],
-        }
-    }
-
-    #[inline(always)]
-    pub fn run(&mut self, level: Level, wave: &mut Wave, inst: &VectorInst) {
-        let mut flags = 0;
-        for half in 0..wave.halves() {
-            if wave.exec(half) != 0 {
-                let result = &mut self.results[0];
-                let written = compute(level, wave, half, inst, &mut self.sources, result);
-                write(wave, half, inst, result, written);
-                flags |= u64::from(result.flags & written) << (LANES * half);
-            }
-        }
-        // Only now: the second half may read the register that takes the flags.
-        if inst.op.writes_flags {
-            wave.set_scalar(inst.flags_to, flags, wave.wave64);
-        }
-    }
-
-    #[inline(always)]
-    pub fn run_pair(&mut self, level: Level, wave: &mut Wave, pair: &[VectorInst; 2]) {
-        for half in 0..wave.halves() {
-            let mut written = [0; 2];
-            for index in 0..2 {
-                written[index] = compute(
-                    level,
-                    wave,
-                    half,
-                    &pair[index],
-                    &mut self.sources,
-                    &mut self.results[index],
-                );
-            }
-            for index in 0..2 {
-                write(
-                    wave,
-                    half,
-                    &pair[index],
-                    &self.results[index],
-                    written[index],
-                );
-            }
-        }
+#[inline(always)]
+fn call_kernel(simd: Simd, inst: &VectorInst, vgprs: &mut [Row], state: &RowState) -> u32 {
+    let (kernel, usual) = (inst.op.kernel, !state.mode.has(Mode::UNUSUAL));
+    match simd.level() {
+        // SAFETY: a `Simd` proves that the host has its level.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 if usual => unsafe { kernel.avx512(inst, vgprs, state) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 if usual => unsafe { kernel.avx2(inst, vgprs, state) },
+        _ => kernel.general(inst, vgprs, state),
     }
 }
 
-/// Returns the lanes that take the result.
+#[inline(always)]
+fn run_half(
+    simd: Simd,
+    wave: &mut Wave,
+    half: usize,
+    inst: &VectorInst,
+    stages: &mut [Stage; 2],
+) -> u32 {
+    let (exec, mode) = (wave.exec(half), wave.mode());
+    if inst.staged_if & wave.flush_any != 0 {
+        return run_staged(simd, wave, half, std::slice::from_ref(inst), stages);
+    }
+    let state = RowState {
+        sgprs: &wave.sgprs,
+        exec,
+        first_lane: (LANES * half) as u32,
+        mode,
+    };
+    call_kernel(
+        simd,
+        inst,
+        &mut wave.vgprs[half * wave.vgpr_count..],
+        &state,
+    ) & exec
+}
+
+#[inline(always)]
+pub fn run(simd: Simd, wave: &mut Wave, inst: &VectorInst, stages: &mut [Stage; 2]) {
+    let mut flags = u64::from(run_half(simd, wave, 0, inst, stages));
+    if wave.wave64 {
+        flags |= u64::from(run_half(simd, wave, 1, inst, stages)) << LANES;
+    }
+    // Only now: the second half may read the register that takes the flags.
+    if inst.op.writes_flags {
+        wave.sgprs.write(inst.flags_to, flags, wave.wave64);
+    }
+}
+
+pub fn run_pair(simd: Simd, wave: &mut Wave, pair: &[VectorInst; 2], stages: &mut [Stage; 2]) {
+    for half in 0..wave.halves() {
+        run_staged(simd, wave, half, pair, stages);
+    }
+}
+
+multiversion! {
+    /// All of `insts` read before any writes. Returns the flags.
+    fn run_staged(simd, wave: &mut Wave, half: usize, insts: &[VectorInst], stages: &mut [Stage; 2]) -> u32 {
+        let (mut flags, mut written) = (0, [0; 2]);
+        for (index, inst) in insts.iter().enumerate() {
+            (flags, written[index]) = compute(simd, wave, half, inst, &mut stages[index]);
+        }
+        for (index, inst) in insts.iter().enumerate() {
+            if let Some(ty) = inst.op.result {
+                let [.., low, high] = &stages[index];
+                inst.write(ty, [low, high], &mut wave.vgprs[half * wave.vgpr_count..], written[index]);
+            }
+        }
+        flags
+    }
+}
+
+/// Leaves the result in the stage. Returns the flags, and the lanes that take the result.
 #[inline(always)]
 fn compute(
-    level: Level,
+    simd: Simd,
     wave: &Wave,
     half: usize,
     inst: &VectorInst,
-    buffers: &mut [[Row; 2]; 3],
-    result: &mut Outputs,
-) -> u32 {
+    stage: &mut Stage,
+) -> (u32, u32) {
     let mut written = wave.exec(half);
-    let [first, second, third] = buffers;
-    let count = inst.op.sources.len();
-    let a = match (&inst.dpp, inst.sources[0].location) {
-        (Some(dpp), Location::Vgpr(register)) => {
-            let exchanged;
-            (exchanged, written) = gather(dpp, wave.vgpr(half, register), half, written);
-            modify(wave, &inst.sources[0], [&exchanged; 2], first);
-            [&first[0]; 2]
+    let mut staged = VectorInst {
+        dst: RESULT as u8,
+        dst_high: false,
+        dpp: None,
+        ..*inst
+    };
+    let (buffers, _) = stage.as_chunks_mut::<2>();
+    for (index, source) in staged
+        .sources
+        .iter_mut()
+        .enumerate()
+        .take(inst.op.sources.len())
+    {
+        let buffer = &mut buffers[index];
+        for (word, row) in buffer
+            .iter_mut()
+            .enumerate()
+            .take(source.ty.registers() as usize)
+        {
+            *row = match source.location {
+                Location::Vgpr(register) => *wave.vgpr(half, usize::from(register) + word),
+                Location::Scalar(scalar) => {
+                    Row([(wave.sgprs.read(scalar) >> (32 * word)) as u32; LANES])
+                }
+            };
         }
-        _ => fetch(wave, half, &inst.sources[0], first),
-    };
-    let b = if count > 1 {
-        fetch(wave, half, &inst.sources[1], second)
-    } else {
-        a
-    };
-    let c = if count > 2 {
-        fetch(wave, half, &inst.sources[2], third)
-    } else {
-        a
-    };
-
-    let mode = wave.mode();
-    let inputs = Inputs {
-        rows: [a, b, c],
-        flags: if inst.op.reads_flags {
-            (wave.scalar(inst.flags_from) >> (LANES * half)) as u32
-        } else {
-            0
-        },
-        first_lane: (LANES * half) as u32,
-        mode,
-        clamp: inst.clamp,
-        signed: inst.signed,
-    };
-    let kernel = inst.op.kernel;
-    match level {
-        // SAFETY: this function is inlined into code that was entered because the host has `level`.
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx2 if !mode.has(Mode::UNUSUAL) => unsafe { kernel.avx2(&inputs, result) },
-        // SAFETY: as above.
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx512 if !mode.has(Mode::UNUSUAL) => unsafe { kernel.avx512(&inputs, result) },
-        _ => kernel.general(&inputs, result),
+        if let (0, Some(dpp)) = (index, &inst.dpp) {
+            (buffer[0], written) = gather(dpp, &buffer[0], half, written);
+        }
+        modify(wave, source, buffer);
+        *source = Source {
+            location: Location::Vgpr(2 * index as u8),
+            high: false,
+            clear: 0,
+            flip: 0,
+            ..*source
+        };
     }
 
+    let mode = wave.mode();
+    let state = RowState {
+        sgprs: &wave.sgprs,
+        exec: !0,
+        first_lane: (LANES * half) as u32,
+        mode,
+    };
+    let flags = call_kernel(simd, &staged, stage, &state);
+
+    let result = &mut stage.as_chunks_mut().0[RESULT / 2];
     let flushed = inst.dst_flush & wave.flush_results != 0;
     if inst.clamp || inst.omod != 0 {
         match inst.op.result {
-            Some(Type::F16) => modify_result::<F16>(mode, inst, flushed, &mut result.rows),
-            Some(Type::F32) => modify_result::<f32>(mode, inst, flushed, &mut result.rows),
-            Some(Type::F64) => modify_result::<f64>(mode, inst, flushed, &mut result.rows),
+            Some(Type::F16) => modify_result::<F16>(mode, inst, flushed, result),
+            Some(Type::F32) => modify_result::<f32>(mode, inst, flushed, result),
+            Some(Type::F64) => modify_result::<f64>(mode, inst, flushed, result),
             _ => {}
         }
     }
     if flushed && let Some(ty) = inst.op.result {
-        flush(ty, &mut result.rows);
+        flush(ty, result);
     }
-    written
+    (flags & written, written)
 }
 
 #[inline(always)]
-fn fetch<'a>(
-    wave: &'a Wave,
-    half: usize,
-    source: &Source,
-    buffer: &'a mut [Row; 2],
-) -> [&'a Row; 2] {
-    let wide = source.ty.is_wide();
-    let plain = source.clear | source.flip == 0
-        && !source.high
-        && !source.low_on_top
-        && !source.widen
-        && source.flush & wave.flush_sources == 0;
-    match source.location {
-        Location::Vgpr(register) => {
-            let rows = [
-                wave.vgpr(half, register),
-                wave.vgpr(half, usize::from(register) + usize::from(wide)),
-            ];
-            if plain {
-                return rows;
-            }
-            modify(wave, source, rows, buffer);
-        }
-        Location::Scalar(scalar) => {
-            let value = wave.scalar(scalar);
-            let (low, high) = (
-                Row([value as u32; LANES]),
-                Row([(value >> 32) as u32; LANES]),
-            );
-            if plain {
-                buffer[0] = low;
-                if wide {
-                    buffer[1] = high;
-                }
-            } else {
-                modify(wave, source, [&low, &high], buffer);
-            }
-        }
-    }
-    [&buffer[0], &buffer[1]]
-}
-
-#[inline(always)]
-fn modify(wave: &Wave, source: &Source, rows: [&Row; 2], buffer: &mut [Row; 2]) {
-    let top = usize::from(source.ty.is_wide());
-    if top == 1 {
-        buffer[0] = *rows[0];
-    }
+fn modify(wave: &Wave, source: &Source, buffer: &mut [Row; 2]) {
     let (down, up) = (
         16 * u32::from(source.high),
         16 * u32::from(source.low_on_top),
     );
-    buffer[top] = Row::from_fn(|lane| {
-        let word = rows[top].0[lane];
-        (word >> down & 0xffff | word << up & 0xffff_0000) & !source.clear ^ source.flip
-    });
+    for word in &mut buffer[usize::from(source.ty.is_wide())].0 {
+        *word = (*word >> down & 0xffff | *word << up & 0xffff_0000) & !source.clear ^ source.flip;
+    }
     if source.flush & wave.flush_sources != 0 {
         flush(source.ty, buffer);
     }
     if source.widen {
-        widen(&mut buffer[0]);
+        for word in &mut buffer[0].0 {
+            *word = convert::<F16, f32>(Mode(0), F16(*word as u16)).to_bits();
+        }
     }
-}
-
-#[inline(never)]
-fn widen(row: &mut Row) {
-    row.0 = row
-        .0
-        .map(|half| convert::<F16, f32>(Mode(0), F16(half as u16)).to_bits());
 }
 
 /// Turns denormals into zeros of the same sign.
@@ -273,26 +242,5 @@ fn modify_result<F: Float>(
             }
         }
         (*low, *high) = (value.bits() as u32, (value.bits() >> 32) as u32);
-    }
-}
-
-#[inline(always)]
-fn write(wave: &mut Wave, half: usize, inst: &VectorInst, result: &Outputs, lanes: u32) {
-    let Some(ty) = inst.op.result else { return };
-    let [low, high] = &result.rows;
-    let dst = wave.vgpr_mut(half, inst.dst);
-    if ty.is_half() {
-        let shift = if inst.dst_high { 16 } else { 0 };
-        dst.merge(
-            &Row::from_fn(|lane| low.0[lane] << shift),
-            lanes,
-            0xffff << shift,
-        );
-        return;
-    }
-    dst.merge(low, lanes, !0);
-    if ty.is_wide() {
-        wave.vgpr_mut(half, usize::from(inst.dst) + 1)
-            .merge(high, lanes, !0);
     }
 }

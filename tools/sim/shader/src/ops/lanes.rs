@@ -1,9 +1,8 @@
-//! Turns the meaning of an operation in one lane into loops over a row of lanes.
+//! Rows of lanes, and how a vector operation is defined by its meaning in one lane.
 
+use super::kernel::{Kernel, PerLane};
 use super::{Set, Type};
 use crate::float::{F16, Mode};
-use crate::host::compile_for;
-use std::marker::PhantomData;
 
 /// Lanes in a row. A wave64 register is two rows, run one after the other as on RDNA.
 pub const LANES: usize = 32;
@@ -56,21 +55,6 @@ pub fn mask_of(mut test: impl FnMut(usize) -> bool) -> u32 {
         mask |= u32::from(test(lane)) << lane;
     }
     mask
-}
-
-pub struct Inputs<'a> {
-    /// Each source's low and high words.
-    pub rows: [[&'a Row; 2]; 3],
-    pub flags: u32,
-    pub first_lane: u32,
-    pub mode: Mode,
-    pub clamp: bool,
-    pub signed: [bool; 2],
-}
-
-pub struct Outputs {
-    pub rows: [Row; 2],
-    pub flags: u32,
 }
 
 /// What an operation may know besides its sources.
@@ -130,7 +114,8 @@ values! {
 /// The sources of an operation, as a tuple.
 pub trait Sources: 'static {
     const TYPES: &[Type];
-    fn read(rows: &[[&Row; 2]; 3], lane: usize) -> Self;
+    /// `words` gives the low and high word of the source with an index.
+    fn read(words: impl Fn(usize) -> (u32, u32)) -> Self;
 }
 
 macro_rules! sources {
@@ -138,8 +123,8 @@ macro_rules! sources {
         impl<$($name: Value),*> Sources for ($($name,)*) {
             const TYPES: &[Type] = &[$($name::TYPE),*];
             #[inline(always)]
-            fn read(rows: &[[&Row; 2]; 3], lane: usize) -> Self {
-                ($($name::read(rows[$index][0].0[lane], rows[$index][1].0[lane]),)*)
+            fn read(words: impl Fn(usize) -> (u32, u32)) -> Self {
+                ($($name::read(words($index).0, words($index).1),)*)
             }
         }
     };
@@ -180,71 +165,6 @@ impl Outcome for bool {
     fn split(self) -> (u64, bool) {
         (0, self)
     }
-}
-
-/// One operation's loop, compiled for each host level.
-pub trait Kernel: Sync {
-    /// Runs anywhere, in any mode.
-    fn general(&self, inputs: &Inputs, outputs: &mut Outputs);
-    /// # Safety
-    /// The host has `Level::Avx2`. The mode's unusual bits are taken as clear.
-    #[cfg(target_arch = "x86_64")]
-    unsafe fn avx2(&self, inputs: &Inputs, outputs: &mut Outputs);
-    /// # Safety
-    /// The host has `Level::Avx512`. The mode's unusual bits are taken as clear.
-    #[cfg(target_arch = "x86_64")]
-    unsafe fn avx512(&self, inputs: &Inputs, outputs: &mut Outputs);
-}
-
-struct PerLane<F, S>(F, PhantomData<fn(S)>);
-
-impl<S: Sources, R: Outcome, F: Fn(Lane, S) -> R> PerLane<F, S> {
-    #[inline(always)]
-    fn run(&self, inputs: &Inputs, outputs: &mut Outputs, ignored_mode: u32) {
-        let Inputs {
-            rows,
-            flags,
-            first_lane,
-            mode,
-            clamp,
-            signed,
-        } = *inputs;
-        let mode = Mode(mode.0 & !ignored_mode);
-        let mut flags_out = 0;
-        for lane in 0..LANES {
-            let flag = flags & (1 << lane) != 0;
-            let context = Lane {
-                index: first_lane + lane as u32,
-                flag,
-                mode,
-                clamp,
-                signed,
-            };
-            let (value, flag) = self.0(context, S::read(&rows, lane)).split();
-            if let Some(result) = R::VALUE {
-                outputs.rows[0].0[lane] = value as u32;
-                if result.is_wide() {
-                    outputs.rows[1].0[lane] = (value >> 32) as u32;
-                }
-            }
-            flags_out |= u32::from(flag) << lane;
-        }
-        if R::FLAG {
-            outputs.flags = flags_out;
-        }
-    }
-}
-
-impl<S: Sources, R: Outcome, F: Fn(Lane, S) -> R + Sync> Kernel for PerLane<F, S> {
-    fn general(&self, inputs: &Inputs, outputs: &mut Outputs) {
-        self.run(inputs, outputs, 0);
-    }
-    compile_for! { Avx2, unsafe fn avx2(&self, inputs: &Inputs, outputs: &mut Outputs) {
-        self.run(inputs, outputs, Mode::UNUSUAL);
-    }}
-    compile_for! { Avx512, unsafe fn avx512(&self, inputs: &Inputs, outputs: &mut Outputs) {
-        self.run(inputs, outputs, Mode::UNUSUAL);
-    }}
 }
 
 /// Which float operands lose their denormals.
@@ -295,7 +215,7 @@ impl VectorOp {
     pub fn new<S: Sources, R: Outcome>(lane: impl Fn(Lane, S) -> R + Sync + 'static) -> Self {
         Self {
             // Each operation is made once per process.
-            kernel: Box::leak(Box::new(PerLane(lane, PhantomData))),
+            kernel: Box::leak(Box::new(PerLane::new(lane))),
             sources: S::TYPES,
             result: R::VALUE,
             reads_flags: false,

@@ -4,6 +4,7 @@
 
 mod float;
 mod integer;
+pub mod kernel;
 pub mod lanes;
 pub mod memory;
 pub mod scalar;
@@ -31,7 +32,7 @@ pub enum Type {
 
 impl Type {
     #[inline(always)]
-    pub fn is_wide(self) -> bool {
+    pub const fn is_wide(self) -> bool {
         matches!(self, Self::B64 | Self::I64 | Self::F64)
     }
 
@@ -40,6 +41,7 @@ impl Type {
         matches!(self, Self::B16 | Self::F16)
     }
 
+    #[inline(always)]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }

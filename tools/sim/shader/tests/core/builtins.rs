@@ -267,7 +267,8 @@ fn integer_functions_are_exact_at_every_width() {
 
 #[test]
 fn conversions_round_and_saturate() {
-    let modes: [(&str, fn(f64) -> f64); 4] = [
+    type Rounding = fn(f64) -> f64;
+    let modes: [(&str, Rounding); 4] = [
         ("rte", f64::round_ties_even),
         ("rtp", f64::ceil),
         ("rtn", f64::floor),

@@ -18,6 +18,8 @@ const HOST_MODES: [i32; 4] = if cfg!(target_arch = "x86_64") {
 
 const ITEMS: usize = 1 << 14;
 
+type Operation<T> = fn(T) -> f64;
+
 /// Runs an instruction on v[2:3], v[4:5] and v[6:7], and returns v[10:11].
 fn runner(instruction: &str) -> impl Fn(usize, &[u64]) -> Vec<u64> {
     let gpu = Gpu::new();
@@ -66,7 +68,7 @@ fn check(
 }
 
 /// `black_box` keeps the arithmetic between the two changes of mode.
-fn on_host<T>(mode: usize, operands: T, operation: fn(T) -> f64) -> f64 {
+fn on_host<T>(mode: usize, operands: T, operation: Operation<T>) -> f64 {
     fesetround(HOST_MODES[mode]);
     let result = black_box(black_box(operation)(black_box(operands)));
     fesetround(HOST_MODES[0]);
@@ -75,7 +77,7 @@ fn on_host<T>(mode: usize, operands: T, operation: fn(T) -> f64) -> f64 {
 
 #[test]
 fn f32_rounds_as_the_host_does() {
-    let operations: [(&str, fn([f32; 3]) -> f64); 7] = [
+    let operations: [(&str, Operation<[f32; 3]>); 7] = [
         ("v_add_f32 v10, v2, v4", |[a, b, _]| (a + b).into()),
         ("v_sub_f32 v10, v2, v2", |[a, _, _]| {
             (a - black_box(a)).into()
@@ -109,7 +111,7 @@ fn f32_rounds_as_the_host_does() {
 
 #[test]
 fn f64_rounds_as_the_host_does() {
-    let operations: [(&str, u32, fn([f64; 3]) -> f64); 6] = [
+    let operations: [(&str, u32, Operation<[f64; 3]>); 6] = [
         ("v_add_f64 v[10:11], v[2:3], v[4:5]", 64, |[a, b, _]| a + b),
         ("v_mul_f64 v[10:11], v[2:3], v[4:5]", 64, |[a, b, _]| a * b),
         (
@@ -155,7 +157,7 @@ fn f16_rounds_to_the_right_neighbour() {
             exact
         }
     };
-    let operations: [(&str, u32, fn([f64; 3]) -> f64); 4] = [
+    let operations: [(&str, u32, Operation<[f64; 3]>); 4] = [
         ("v_cvt_f16_f32 v10, v2", 32, |[a, _, _]| a),
         ("v_add_f16 v10, v2, v4", 16, |[a, b, _]| a + b),
         ("v_mul_f16 v10, v2, v4", 16, |[a, b, _]| a * b),
@@ -177,7 +179,7 @@ fn f16_rounds_to_the_right_neighbour() {
 #[test]
 fn the_transcendental_unit_is_within_one_ulp() {
     use std::f64::consts::TAU;
-    let operations: [(&str, fn(f64) -> f64); 5] = [
+    let operations: [(&str, Operation<f64>); 5] = [
         ("exp", f64::exp2),
         ("log", f64::log2),
         ("rsq", |x| 1.0 / x.sqrt()),
