@@ -24,6 +24,7 @@ static RECIPE: LazyLock<Key> = LazyLock::new(|| {
         include_str!("ir/library.rs"),
         include_str!("ir/mod.rs"),
         include_str!("ir/printf.rs"),
+        include_str!("ir/replacements.rs"),
         include_str!("options.rs"),
         include_str!("pipeline.rs"),
         include_str!("process.rs"),

@@ -184,3 +184,80 @@ fn a_kernel_calls_another_kernel() {
         &[5, 5],
     );
 }
+
+#[test]
+fn integer_built_ins_are_right_where_their_intermediate_results_overflow() {
+    with_gpu(|gpu| {
+        // The limits come from memory, so that nothing is folded before it can go wrong.
+        let kernel = gpu.kernel(
+            "#define CHECK(T, U, least, most) { \
+                 T low = (T)(least), high = (T)(most); \
+                 U top = (U)(most) + (U)1; \
+                 *right++ = IS(abs(low) >= top); \
+                 *right++ = IS(abs_diff(low, high) == ~(U)0 && abs_diff(high, low) > top); \
+                 *right++ = IS(mad_sat(low, low, low) == high && mad_sat(low, high, high) == low); \
+                 *right++ = IS(mad_sat(high, (T)2, low) == high - (T)1); \
+             }
+             kernel void k(global uint *right, global const long *limits) {
+             #define IS(truth) (truth)
+                 CHECK(int, uint, limits[0], limits[1]) CHECK(long, ulong, limits[2], limits[3])
+             #undef IS
+             #define IS(truth) all(truth)
+                 CHECK(int3, uint3, limits[0], limits[1]) CHECK(long2, ulong2, limits[2], limits[3])
+             }",
+        );
+        let limits = gpu.svm(&[i32::MIN.into(), i32::MAX.into(), i64::MIN, i64::MAX]);
+        let right = gpu.svm(&[0_u32; 16]);
+        gpu.queue.run(kernel.set(&[&right, &limits]), 1);
+        assert_eq!(right[..], [1; 16]);
+    });
+}
+
+#[test]
+fn an_aligned_store_of_three_halves_leaves_the_fourth_alone() {
+    with_gpu(|gpu| {
+        for language in ["-cl-std=CL1.2", "-cl-std=CL3.0"] {
+            let program = gpu.program(
+                "kernel void k(global half *out) {
+                     vstorea_half3((float3)(1, 2, -2), 1, out);
+                     vstorea_half3_rtp((double3)(1.0001), 0, out);
+                     vstore_half3((float3)(2), 3, out);
+                 }",
+            );
+            let out = gpu.svm(&[7_u16; 12]);
+            gpu.queue.run(program.built(language).kernel(c"k").unwrap().set(&[&out]), 1);
+            let (one, two, minus_two) = (0x3c00, 0x4000, 0xc000);
+            assert_eq!(out[..8], [one + 1, one + 1, one + 1, 7, one, two, minus_two, 7]);
+            assert_eq!(out[8..], [7, two, two, two]);
+        }
+    });
+}
+
+#[test]
+fn a_reduction_that_one_work_item_uses_covers_a_large_group() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            "kernel void k(global float *out) {
+                 float sum = work_group_reduce_add((float)get_local_id(0));
+                 if (get_local_id(0) == 0) *out = sum;
+             }",
+        );
+        let out = gpu.svm(&[0_f32]);
+        gpu.queue.launch_grid(kernel.set(&[&out]), &[], &[1024], &[1024]).unwrap().wait();
+        assert_eq!(out[0], 1023.0 * 512.0);
+    });
+}
+
+#[test]
+fn linear_ids_are_dense_in_a_partial_group() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            "kernel void k(global uint *out) {
+                 out[get_global_linear_id()] = get_local_linear_id();
+             }",
+        );
+        let out = gpu.svm(&[9_u32; 10]);
+        gpu.queue.launch_grid(kernel.set(&[&out]), &[], &[5, 2], &[3, 2]).unwrap().wait();
+        assert_eq!(out[..], [0, 1, 2, 0, 1, 3, 4, 5, 2, 3]);
+    });
+}

@@ -6,6 +6,7 @@
 mod atomics;
 mod library;
 mod printf;
+mod replacements;
 
 use std::borrow::Cow;
 
@@ -111,6 +112,9 @@ pub(super) fn complete(
             if global_name(&line).is_some_and(|name| narrow.contains(&name)) {
                 line = with_attribute(&line, SMALL_GROUPS).into();
             }
+        } else if line.starts_with("declare ") {
+            let own = global_name(&line).and_then(|symbol| replacements::definition(&line, symbol, &declared));
+            line = own.map_or(line, Cow::Owned);
         } else if line.starts_with("attributes ") {
             // Clang takes it on trust that nothing recurses, and the stack would be sized for that.
             line = line.replace(" norecurse", "").into();
