@@ -139,7 +139,6 @@ impl Launch {
             ("PGM_RSRC1", rsrc1, traits.accepted_rsrc[0]),
             ("PGM_RSRC2", rsrc2, traits.accepted_rsrc[1]),
             ("PGM_RSRC3", registers.pgm_rsrc3, traits.accepted_rsrc[2]),
-            ("PGM_HI", registers.pgm_hi, 0xff),
             ("TMPRING_SIZE", registers.tmpring_size, 0x07ff_ffff),
         ] {
             if value & !accepted != 0 {
@@ -295,7 +294,8 @@ impl Launch {
     }
 }
 
-/// An address that two registers hold in units of 256 bytes.
+/// An address that two registers hold in units of 256 bytes. Bits past the 48th are ignored:
+/// Mesa leaves them set (si_compute.c, si_switch_compute_shader).
 fn shifted_address(high: u32, low: u32) -> u64 {
     sign_extend(u64::from(high) << 40 | u64::from(low) << 8)
 }
@@ -315,9 +315,7 @@ impl Scratch {
                 "COMPUTE_TMPRING_SIZE.WAVES is {waves}: a work-group of {waves_per_group} waves can never start"
             ));
         }
-        if wave_bytes != 0 && registers.dispatch_scratch_base_hi > 0xff {
-            return Err("COMPUTE_DISPATCH_SCRATCH_BASE_HI has reserved bits".into());
-        }
+
         let base = shifted_address(
             registers.dispatch_scratch_base_hi,
             registers.dispatch_scratch_base_lo,

@@ -153,6 +153,7 @@ impl Reader<'_> {
     /// Names the instruction, and returns its operation's name.
     fn opcode(&mut self, table: &'static Opcodes, opcode: u32) -> Result<&'static str> {
         let Some((mnemonic, operation)) = table.entries.get(&opcode) else {
+            self.name = "";
             return refuse(format!("unknown {} opcode {opcode}", table.encoding));
         };
         self.name = mnemonic;

@@ -35,7 +35,6 @@ pub fn define(set: &mut Set<VectorOp>) {
             Form::Accumulate,
         ),
         ("v_dot2acc_f32_f16", "v_dot2_f32_f16", Form::Accumulate),
-        ("v_dot2acc_f32_bf16", "v_dot2_f32_bf16", Form::Accumulate),
         ("v_fma_mix_f32", "v_fma_f32", Form::Mixed { high: false }),
         (
             "v_fma_mixlo_f16",

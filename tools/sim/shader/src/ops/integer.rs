@@ -229,6 +229,13 @@ fn masked_differences(a: u32, reference: u32) -> i64 {
     )
 }
 
+/// Adds to four 16-bit sums, each from a window of `data` that starts one byte later.
+#[inline(always)]
+fn sliding(data: u64, sums: u64, term: impl Fn(u32) -> i64) -> u64 {
+    let sum = |at: u32| (sums >> (16 * at)).wrapping_add_signed(term((data >> (8 * at)) as u32));
+    (0..4).map(|at| (sum(at) & 0xffff) << (16 * at)).sum()
+}
+
 #[inline(always)]
 fn dot<const BITS: u32>(a: u32, b: u32, signed: [bool; 2]) -> i64 {
     let extend = |field: u32, signed: bool| {
@@ -266,6 +273,8 @@ fn bytes(set: &mut Set<VectorOp>) {
         "v_sad_u16" (a: u32, b: u32, c: u32) = fit!(lane, u32, differences::<16>(a, b) + i64::from(c));
         "v_sad_u32" (a: u32, b: u32, c: u32) = add_carry(lane, a.abs_diff(b), c, false).0;
         "v_msad_u8" (a: u32, b: u32, c: u32) = fit!(lane, u32, masked_differences(a, b) + i64::from(c));
+        "v_qsad_pk_u16_u8" (a: u64, b: u32, c: u64) = sliding(a, c, |window| differences::<8>(window, b));
+        "v_mqsad_pk_u16_u8" (a: u64, b: u32, c: u64) = sliding(a, c, |window| masked_differences(window, b));
         "v_dot4_u32_u8" (a: u32, b: u32, c: u32) = fit!(lane, u32, dot::<8>(a, b, [false; 2]) + i64::from(c));
         "v_dot8_u32_u4" (a: u32, b: u32, c: u32) = fit!(lane, u32, dot::<4>(a, b, [false; 2]) + i64::from(c));
         "v_dot4_i32_iu8" (a: u32, b: u32, c: i32) = fit!(lane, i32, dot::<8>(a, b, lane.signed) + i64::from(c));

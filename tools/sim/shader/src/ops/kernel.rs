@@ -3,7 +3,7 @@
 //! Each operation has its own copy, which knows its operands' types at compile time. It reads
 //! the sources, applies ABS, NEG and OPSEL, computes, and writes the active lanes.
 
-use super::lanes::{LANES, Lane, Outcome, Row, Sources};
+use super::lanes::{LANES, Lane, Outcome, Row, Sources, lane_bits};
 use crate::float::Mode;
 use crate::host::compile_for;
 use crate::inst::{Location, VectorInst};
@@ -88,6 +88,7 @@ impl<S: Sources, R: Outcome, F: Fn(Lane, S) -> R> PerLane<F, S> {
         ];
         let flags = (state.sgprs.read(inst.flags_from) >> (state.first_lane % 64)) as u32;
         let (mut low, mut high, mut flags_out) = (Row::ZERO, Row::ZERO, 0);
+        let lane_bits = lane_bits();
         for lane in 0..LANES {
             let sources = S::read(
                 #[inline(always)]
@@ -109,14 +110,14 @@ impl<S: Sources, R: Outcome, F: Fn(Lane, S) -> R> PerLane<F, S> {
             );
             let context = Lane {
                 index: state.first_lane + lane as u32,
-                flag: flags & (1 << lane) != 0,
+                flag: flags & lane_bits.0[lane] != 0,
                 mode: Mode(state.mode.0 & !ignored_mode),
                 clamp: inst.clamp,
                 signed: inst.signed,
             };
             let (value, flag) = self.0(context, sources).split();
             (low.0[lane], high.0[lane]) = (value as u32, (value >> 32) as u32);
-            flags_out |= u32::from(flag) << lane;
+            flags_out |= if flag { lane_bits.0[lane] } else { 0 };
         }
         if let Some(ty) = R::VALUE {
             inst.write(ty, [&low, &high], vgprs, state.exec);

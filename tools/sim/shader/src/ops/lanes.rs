@@ -30,11 +30,31 @@ impl Row {
             *self = *new;
             return;
         }
+        let lane_bits = lane_bits();
         for lane in 0..LANES {
-            let taken = if mask & (1 << lane) != 0 { bits } else { 0 };
+            let taken = if mask & lane_bits.0[lane] != 0 {
+                bits
+            } else {
+                0
+            };
             self.0[lane] = self.0[lane] & !taken | new.0[lane] & taken;
         }
     }
+}
+
+/// Each lane's bit of a mask. Seen as constants, lane 31 becomes a sign test and spoils the
+/// vector code around it, so the optimiser is not shown them.
+#[inline(always)]
+pub fn lane_bits() -> &'static Row {
+    static BITS: Row = {
+        let (mut row, mut lane) = (Row::ZERO, 0);
+        while lane < LANES {
+            row.0[lane] = 1 << lane;
+            lane += 1;
+        }
+        row
+    };
+    std::hint::black_box(&BITS)
 }
 
 /// The lanes of a mask, lowest first.

@@ -55,7 +55,7 @@ fn check(cases: &[Case], builds: &[(usize, &str)]) {
         let read = |at| format!("as_{input}(({})in[3 * i + {at}])", bits(input));
         source += &format!(
             "kernel void k{index}(global ulong *in, global ulong *out) {{ typedef {input} T; \
-             uint i = get_global_id(0); T x = {}, y = {}, z = {}; \
+             uint i = INDEX(0); T x = {}, y = {}, z = {}; \
              out[i] = as_{}(({output})({expression})); }}\n",
             read(0),
             read(1),
@@ -65,7 +65,12 @@ fn check(cases: &[Case], builds: &[(usize, &str)]) {
     }
     let mut wrong = BTreeMap::new();
     for &(lanes, options) in builds {
-        let program = Program::build(&source, lanes, options);
+        // With one item in a group its operands are uniform, and the scalar unit does the work.
+        let (options, group) = match options.strip_suffix(" uniform") {
+            Some(options) => (format!("{options} -DINDEX=get_group_id"), 1),
+            None => (format!("{options} -DINDEX=get_global_id"), 64),
+        };
+        let program = Program::build(&source, lanes, &options);
         for (index, case) in cases.iter().enumerate() {
             let mut rng = Rng::with_seed(index as u64);
             let operands = random(3 * ITEMS, || operand(&mut rng, case.input));
@@ -75,7 +80,7 @@ fn check(cases: &[Case], builds: &[(usize, &str)]) {
                     &gpu,
                     &format!("k{index}"),
                     ITEMS,
-                    64,
+                    group,
                     &[&gpu.buffer(&operands), &out],
                 );
                 out.read::<u64>()
@@ -148,13 +153,7 @@ const MATH: &[(&str, f64, Reference)] = &[
     ("asin(x)", 4.0, |x, _, _| x.asin()),
     ("atan2(x, y)", 6.0, |x, y, _| x.atan2(y)),
     ("tanh(x)", 5.0, |x, _, _| x.tanh()),
-    ("hypot(x, y)", 4.0, |x, y, _| {
-        if x.abs().max(y.abs()).is_infinite() {
-            f64::INFINITY
-        } else {
-            x.hypot(y)
-        }
-    }),
+    ("hypot(x, y)", 4.0, |x, y, _| x.hypot(y)),
     ("pow(x, y)", 16.0, |x, y, _| x.powf(y)),
 ];
 
@@ -166,6 +165,9 @@ fn math_cases(ty: &'static str, flushes: bool) -> impl Iterator<Item = Case> {
             expression: expression.into(),
             accepts: Box::new(move |operands, result| {
                 let [x, y, z] = operands.map(|bits| float_value(bits, width(ty)));
+                // OpenCL treats signalling NaNs as quiet ones, and the host's library does not.
+                let [x, y, z] =
+                    [x, y, z].map(|value| if value.is_nan() { f64::NAN } else { value });
                 let exact = reference(x, y, z);
                 let denormal =
                     |value: &f64| *value != 0.0 && value.abs() < f32::MIN_POSITIVE.into();
@@ -220,6 +222,9 @@ fn integer_functions_are_exact_at_every_width() {
         value as u128 & ((1 << width(ty)) - 1)
     }
     let functions: &[(&str, Reference)] = &[
+        ("(x < y) + 2 * (x >= z) + 4 * (y == z)", |x, y, z, _| {
+            i128::from(x < y) + 2 * i128::from(x >= z) + 4 * i128::from(y == z)
+        }),
         ("x * y - z", |x, y, z, _| x.wrapping_mul(y).wrapping_sub(z)),
         ("x / (T)(y | 1) + x % (T)(z | 1)", |x, y, z, _| {
             x / (y | 1) + x % (z | 1)
@@ -262,7 +267,7 @@ fn integer_functions_are_exact_at_every_width() {
             }),
         }));
     }
-    check(&cases, &[(32, "-O3"), (64, "-O2")]);
+    check(&cases, &[(32, "-O3"), (64, "-O2"), (32, "-O2 uniform")]);
 }
 
 #[test]

@@ -63,7 +63,7 @@ table! { SOPP, "s_",
     31 "code_end branch cbranch_scc0 cbranch_scc1 cbranch_vccz cbranch_vccnz"
     37 "cbranch_execz cbranch_execnz cbranch_cdbgsys cbranch_cdbguser"
     41 "cbranch_cdbgsys_or_user cbranch_cdbgsys_and_user"
-    48 "endpgm endpgm_saved endpgm_ordered_ps_done"
+    48 "endpgm endpgm_saved"
     52 "wakeup=nop setprio=nop sendmsg sendmsghalt incperflevel=nop decperflevel=nop"
     58 "ttracedata=nop ttracedata_imm=nop icache_inv barrier"
 }
@@ -91,7 +91,7 @@ table! { VOP1, "v_",
     72 "movrelsd_2_b32"
     80 "cvt_f16_u16 cvt_f16_i16 cvt_u16_f16 cvt_i16_f16 rcp_f16 sqrt_f16 rsq_f16 log_f16 exp_f16"
     89 "frexp_mant_f16 frexp_exp_i16_f16 floor_f16 ceil_f16 trunc_f16 rndne_f16 fract_f16"
-    96 "sin_f16 cos_f16 sat_pk_u8_i16 cvt_norm_i16_f16 cvt_norm_u16_f16 swap_b32 swap_b16"
+    96 "sin_f16 cos_f16 sat_pk_u8_i16 cvt_norm_i16_f16 cvt_norm_u16_f16 swap_b32"
     103 "permlane64_b32 swaprel_b32 not_b16 cvt_i32_i16 cvt_u32_u16"
 }
 
@@ -173,7 +173,7 @@ table! { VOP3P, "v_",
 
 table! { VOPD, "v_dual_",
     0 "fmac_f32 fmaak_f32 fmamk_f32 mul_f32 add_f32 sub_f32 subrev_f32 mul_dx9_zero_f32 mov_b32"
-    9 "cndmask_b32 max_f32 min_f32 dot2acc_f32_f16 dot2acc_f32_bf16"
+    9 "cndmask_b32 max_f32 min_f32 dot2acc_f32_f16"
     16 "add_nc_u32 lshlrev_b32 and_b32"
 }
 

@@ -78,7 +78,7 @@ fn cases() -> Vec<[u32; 3]> {
             0xb000_0000,
             23,
             29,
-            combinations(&[&at(16, &[0, 4]), &[0x0901, 0xfff0]]),
+            combinations(&[&at(16, &[0, 4, 124]), &[0x0901, 0xfff0]]),
         ),
         (
             0xbe80_0000,
@@ -260,7 +260,7 @@ fn decode_words(words: &[u32], lanes: usize) -> (Inst, usize) {
 
 /// Parts of the mnemonics that are named in a violation and never run.
 const NOT_MODELLED: &str = "wmma _format_ _lds_ ds_gws_ gs_reg bvh_stack ds_consume ds_append \
-    ds_ordered_count condxchg32 v_cube v_mullit qsad v_dot2_bf16_bf16 v_swap_b16 s_rfe s_setkill \
+    ds_ordered_count condxchg32 v_cube v_mullit v_mqsad_u32 v_dot2_bf16_bf16 s_rfe s_setkill \
     s_sethalt s_sendmsghalt s_wait_event s_trap s_code_end cbranch_cdbg s_endpgm_ subvector_loop";
 
 #[test]
@@ -282,6 +282,13 @@ fn every_opcode_decodes_as_llvm_does() {
         for (text, words) in &valid {
             let (inst, left_over) = decode_words(words, lanes);
             confirmed.insert(inst.name);
+            if let (Kind::Pair(pair), Some((_, second))) = (&inst.kind, text.split_once(":: ")) {
+                let name = second.split(' ').next().unwrap().replace("dual_", "");
+                assert!(
+                    std::ptr::eq(pair[1].op, crate::ops::vector(&name).unwrap()),
+                    "{text}"
+                );
+            }
             let expected = print::normalise(text);
             let (actual, agrees) = if let Kind::Flow(Flow::Refuse(reason)) = &inst.kind {
                 (
@@ -318,6 +325,10 @@ fn every_opcode_decodes_as_llvm_does() {
             wrong.len(),
             Vec::from_iter(wrong.into_values()).join("\n")
         );
+        // Wave64 changes only VOP3's mask operands, so the other encodings were left out.
+        if lanes == 64 {
+            continue;
+        }
         named.remove("");
         assert_eq!(
             Vec::from_iter(named.difference(&confirmed)),

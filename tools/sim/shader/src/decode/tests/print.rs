@@ -426,7 +426,7 @@ pub fn tokens(inst: &Inst, lanes: usize, is_long: bool) -> Vec<String> {
             out.extend([sgpr(*dst, 1)].into_iter().chain(field(*shift, *mask)));
         }
         Kind::State(State::SetMode { value, shift, mask }) => match value {
-            Scalar::Constant(0) => out.push("0".into()),
+            Scalar::Constant(0) if inst.name.ends_with("_mode") => out.push("0".into()),
             Scalar::Constant(value) if inst.name == "s_round_mode" || *value == 0xfff0 => {
                 out.push(format!("{value:#x}"))
             }
@@ -439,7 +439,7 @@ pub fn tokens(inst: &Inst, lanes: usize, is_long: bool) -> Vec<String> {
         },
         Kind::Flow(Flow::Branch { target, .. }) => out.push(jump(*target)),
         Kind::Flow(Flow::Call { target, link }) => {
-            out.extend((*link != sreg::DISCARD).then(|| sgpr(*link, 2)));
+            out.extend((inst.name != "s_setpc_b64").then(|| sgpr(*link, 2)));
             out.push(match target {
                 Scalar::Constant(target) if inst.name == "s_call_b64" => jump(*target),
                 _ => scalar(*target, Type::B64),
