@@ -142,7 +142,10 @@ pub(super) fn clSetKernelArg(
                 return Ok(Argument::SvmPointer(GpuAddress(0)));
             };
             let memory: Ref<Memory> = lookup(handle)?;
-            kernel.program.context.check_owns(&memory.context, "the buffer")?;
+            kernel
+                .program
+                .context
+                .check_owns(&memory.context, "the buffer")?;
             Ok(Argument::Buffer {
                 buffer: Arc::downgrade(&memory.runtime),
                 offset: 0,

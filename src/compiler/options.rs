@@ -1,7 +1,8 @@
 //! Build options. Only what is listed here ever reaches clang.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
 use bitflags::bitflags;
 
@@ -151,6 +152,14 @@ impl Options {
     pub(super) fn front_end_arguments(&self) -> impl Iterator<Item = OsString> {
         let language = LANGUAGES.iter().filter(|entry| entry.1 == self.language);
         (language.map(|entry| entry.0.into())).chain(self.arguments.iter().cloned())
+    }
+
+    pub(super) fn include_directories(&self) -> impl Iterator<Item = &Path> {
+        let paths = self
+            .arguments
+            .iter()
+            .filter_map(|argument| argument.as_bytes().strip_prefix(b"-I"));
+        paths.map(|path| Path::new(OsStr::from_bytes(path)))
     }
 
     fn for_compiler(words: Vec<Vec<u8>>) -> Result<Self, OptionError> {

@@ -158,7 +158,10 @@ impl Compiler {
         };
         let toolchain = Arc::new(candidates[index].clone());
         let (clang, libraries) = (toolchain.clang.display(), toolchain.libraries.display());
-        tracing::debug!("building for {} with {clang} and {libraries}", target.processor);
+        tracing::debug!(
+            "building for {} with {clang} and {libraries}",
+            target.processor
+        );
         chosen.insert(target.processor, toolchain.clone());
         Ok(toolchain)
     }

@@ -1,7 +1,7 @@
 //! Source text on its way to clang.
 
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 use tempfile::TempDir;
@@ -81,8 +81,15 @@ impl<'a> Source<'a> {
         let asks_outside = |text: &[u8]| OUTSIDE_MACROS.iter().any(|name| contains(text, name));
         let mut arguments = self.options.front_end_arguments();
         !may_include(self.text)
+            && !self.shadows_clangs_header()
             && !asks_outside(self.text)
             && !arguments.any(|argument| asks_outside(argument.as_encoded_bytes()))
+    }
+
+    /// Clang includes this header unasked, and looks for it where it looks for the user's.
+    fn shadows_clangs_header(&self) -> bool {
+        let mut directories = self.options.include_directories().chain([Path::new(".")]);
+        directories.any(|directory| directory.join("opencl-c-base.h").exists())
     }
 
     /// The text that clang reads: our directives, then the user's lines under their own numbers.

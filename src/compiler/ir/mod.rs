@@ -113,7 +113,8 @@ pub(super) fn complete(
                 line = with_attribute(&line, SMALL_GROUPS).into();
             }
         } else if line.starts_with("declare ") {
-            let own = global_name(&line).and_then(|symbol| replacements::definition(&line, symbol, &declared));
+            let own = global_name(&line)
+                .and_then(|symbol| replacements::definition(&line, symbol, &declared));
             line = own.map_or(line, Cow::Owned);
         } else if line.starts_with("attributes ") {
             // Clang takes it on trust that nothing recurses, and the stack would be sized for that.

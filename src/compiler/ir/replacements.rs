@@ -12,7 +12,11 @@ pub(super) fn definition(declaration: &str, symbol: &str, declared: &[&str]) -> 
     // The libraries store four halves, and so overwrite the one after the three.
     let unaligned = format!("vstore_half3{rounding}");
     let unaligned = format!("_Z{}{unaligned}{codes}", unaligned.len());
-    let value = if codes.starts_with("Dv3_d") { "<3 x double>" } else { "<3 x float>" };
+    let value = if codes.starts_with("Dv3_d") {
+        "<3 x double>"
+    } else {
+        "<3 x float>"
+    };
     let pointer = &declaration[declaration.find(", ptr")? + 2..];
     let pointer = match pointer.starts_with("ptr addrspace(") {
         true => &pointer[..=pointer.find(')')?],
@@ -68,7 +72,10 @@ fn signed_arithmetic(symbol: &str, name: &str, integer: Integer) -> Option<Strin
         }
         _ => return None,
     };
-    Some(define(&format!("{own} @{symbol}({parameters})"), &format!("{body}\n  ret {own} %result")))
+    Some(define(
+        &format!("{own} @{symbol}({parameters})"),
+        &format!("{body}\n  ret {own} %result"),
+    ))
 }
 
 fn define(signature: &str, body: &str) -> String {
@@ -84,7 +91,10 @@ struct Integer {
 
 impl Integer {
     fn first_in(codes: &str) -> Option<Self> {
-        let (lanes, element) = match codes.strip_prefix("Dv").and_then(|rest| rest.split_once('_')) {
+        let (lanes, element) = match codes
+            .strip_prefix("Dv")
+            .and_then(|rest| rest.split_once('_'))
+        {
             Some((lanes, element)) => (Some(lanes.parse().ok()?), element),
             None => (None, codes),
         };
@@ -98,11 +108,14 @@ impl Integer {
 
     /// The type of this shape whose elements have `bits`.
     fn of_width(self, bits: u32) -> String {
-        self.lanes.map_or(format!("i{bits}"), |lanes| format!("<{lanes} x i{bits}>"))
+        self.lanes
+            .map_or(format!("i{bits}"), |lanes| format!("<{lanes} x i{bits}>"))
     }
 
     fn constant(self, value: i128) -> String {
         let element = format!("i{} {value}", self.bits);
-        self.lanes.map_or(value.to_string(), |lanes| format!("<{}>", vec![element; lanes].join(", ")))
+        self.lanes.map_or(value.to_string(), |lanes| {
+            format!("<{}>", vec![element; lanes].join(", "))
+        })
     }
 }

@@ -53,6 +53,17 @@ fn changed_and_shadowed_headers_are_seen() {
 }
 
 #[test]
+fn a_header_that_shadows_clangs_own_is_seen() {
+    let rig = Rig::new();
+    let options = format!("-I '{}'", rig.path("include").display());
+    let build = || success(rig.build("kernel void NAME() {}", &options));
+    assert_eq!(kernel_names(&build()), ["NAME"]);
+    let header = "#include_next <opencl-c-base.h>\n#define NAME renamed";
+    write_file(&rig.path("include").join("opencl-c-base.h"), header);
+    assert_eq!(kernel_names(&build()), ["renamed"]);
+}
+
+#[test]
 fn a_header_that_appears_is_seen_however_it_is_asked_for() {
     let rig = Rig::new();
     for (question, header) in [("__has_include", "a.h"), ("JOIN(__has_, include)", "b.h")] {
