@@ -200,3 +200,41 @@ fn profiling_needs_a_finished_command_on_a_profiling_queue() {
         assert_eq!(time(&waiting, 0), Err(CL_INVALID_VALUE));
     });
 }
+
+#[test]
+fn a_launchs_times_come_from_the_gpu_and_lie_between_readings_of_the_device_timer() {
+    with_gpu(|gpu| {
+        let timer = || {
+            let (mut device, mut host, mut host_alone) = (0, 0, 0);
+            assert_eq!(
+                cl!(clGetDeviceAndHostTimer(gpu.device, &mut device, &mut host)),
+                CL_SUCCESS
+            );
+            assert_eq!(cl!(clGetHostTimer(gpu.device, &mut host_alone)), CL_SUCCESS);
+            assert!(host <= host_alone);
+            device
+        };
+        let profiled = Gpu {
+            queue: gpu.new_queue(CL_QUEUE_PROFILING_ENABLE),
+            context: gpu.context.clone(),
+            ..*gpu
+        };
+        let (data, before) = (gpu.svm(&[0]), timer());
+        let running = Running::start(&profiled, &data, &[]);
+        let seen_running = timer();
+        let_the_gpu_work(gpu);
+        let still_running = timer();
+        running.let_go();
+        running.event.wait();
+        let [start, end] = [CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END].map(|name| {
+            info!(clGetEventProfilingInfo(running.event.0, name)).unwrap().get::<u64>()
+        });
+        assert!([before, start, end, timer()].is_sorted());
+        assert!(end - start >= still_running - seen_running);
+        // The host's clock has single nanoseconds; the GPU's counts in steps.
+        assert_eq!(
+            (end - start) % device_info(CL_DEVICE_PROFILING_TIMER_RESOLUTION).get::<u64>(),
+            0
+        );
+    });
+}

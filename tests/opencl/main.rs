@@ -1,6 +1,8 @@
 //! The driver and the command as applications see them: through the system's ICD loader, on the
 //! simulator. Each test's output and journal stay in `target/tmp/opencl/<test>/`.
 
+#[path = "../common/mod.rs"]
+mod common;
 #[macro_use]
 mod support;
 
@@ -10,6 +12,8 @@ mod buffers;
 mod command;
 mod compiler;
 mod contexts;
+mod device_addresses;
+mod device_transfers;
 mod events;
 mod example;
 mod exec_info;
@@ -22,5 +26,6 @@ mod platform;
 mod programs;
 mod queues;
 mod residency;
+mod sub_groups;
 mod svm;
 mod two_gpus;

@@ -99,3 +99,26 @@ fn an_allocation_must_suit_both() {
         gpu.allocate::<u8>(0, limit);
     });
 }
+
+#[test]
+fn each_has_its_own_uuid_and_the_pci_address_that_sysfs_gives() {
+    with_two_gpus(|gpu, _| {
+        let ask = |device: Handle, name| info!(clGetDeviceInfo(device, name)).unwrap();
+        for (device, minor) in devices().into_iter().zip(128..) {
+            let [domain, bus, slot, function]: [u32; 4] =
+                ask(device, CL_DEVICE_PCI_BUS_INFO_KHR).get();
+            let uevent =
+                std::fs::read_to_string(format!("/sys/dev/char/226:{minor}/device/uevent"));
+            assert_holds(
+                &uevent.unwrap(),
+                &format!("={domain:04x}:{bus:02x}:{slot:02x}.{function:x}\n"),
+            );
+        }
+        let uuids =
+            |name| [gpu.device, devices()[1]].map(|device| ask(device, name).get::<[u8; 16]>());
+        let ([first, second], [driver, same_driver]) =
+            (uuids(CL_DEVICE_UUID_KHR), uuids(CL_DRIVER_UUID_KHR));
+        assert_ne!(first, second);
+        assert_eq!(driver, same_driver);
+    });
+}
