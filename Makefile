@@ -1,16 +1,21 @@
-# make demo    set the machine up, build, and run the SVM example
-# make test    set the machine up, build, lint, and run every test
-# make build   only build, in release mode
+# make demo         set the machine up, build, and run the SVM example
+# make test         set the machine up, build, lint, and run every test
+# make conformance  set the machine up, build, and run Debian's outside suites in full
+# make build        only build, in release mode
 
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 export CARGO_TARGET_DIR
 OUT := $(CARGO_TARGET_DIR)/release
 
+RUFF_VERSION := 0.17.8
+RUFF_HOME := $(CARGO_TARGET_DIR)/ruff-$(RUFF_VERSION)
+RUFF := $(RUFF_HOME)/bin/ruff
+
 CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
-.PHONY: build demo test lint examples clean
+.PHONY: build demo test conformance lint examples clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
 
@@ -31,11 +36,24 @@ test:
 	$(MAKE) --no-print-directory build lint
 	$(CARGO) test --release --locked --workspace --no-fail-fast
 
-lint:
+conformance:
+	scripts/setup conformance
+	$(MAKE) --no-print-directory build
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test outside -- --nocapture
+	"$(OUT)/rescl" run --sim gfx1100 -- clpeak --kernel-latency | grep 'latency.* us'
+
+lint: $(RUFF)
+	"$(RUFF)" format --no-cache --check tests
+	"$(RUFF)" check --no-cache tests
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
 	shellcheck scripts/* .ci/run
 	$(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null examples/svm_tree.c
+
+# Debian 12 has no ruff.
+$(RUFF):
+	python3 -m venv "$(RUFF_HOME)"
+	"$(RUFF_HOME)/bin/pip" install --quiet ruff==$(RUFF_VERSION)
 
 clean:
 	$(CARGO) clean

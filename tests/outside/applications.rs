@@ -1,0 +1,31 @@
+//! pyopencl and CLBlast.
+
+use crate::{run_cleanly, runs_all, simulated};
+
+#[test]
+fn pyopencl_arrays_reductions_scans_and_svm() {
+    let checks = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/pyopencl_checks.py");
+    // Debian's packages are for Debian's Python, which need not be the first on PATH.
+    let outcome = run_cleanly(simulated("/usr/bin/python3").arg(checks));
+    assert!(outcome.stderr.ends_with("\nOK\n"), "{}", outcome.stderr);
+}
+
+#[test]
+fn clblast_routines_in_every_precision() {
+    let slow: &[_] = if runs_all() { &["xgemm"] } else { &[] };
+    for routine in ["xaxpy", "xdot"].iter().chain(slow) {
+        let report = run_cleanly(&mut simulated(&format!("clblast_test_{routine}"))).stdout;
+        let totals = |kind: &str| -> Vec<u32> {
+            let counts = report.lines().filter_map(|line| line.split_once(kind));
+            // A count that is not zero may come after a colour code.
+            counts
+                .map(|(count, _)| count.rsplit([' ', 'm']).next().unwrap().parse().unwrap())
+                .collect()
+        };
+        let [passed, skipped, failed] =
+            [" test(s) passed", " test(s) skipped", " test(s) failed"].map(totals);
+        println!("{routine}: passed {passed:?}, skipped {skipped:?}, failed {failed:?}");
+        assert!(passed.len() >= 3 && !passed.contains(&0), "{report}");
+        assert_eq!([skipped, failed], [(); 2].map(|()| vec![0; passed.len()]), "{report}");
+    }
+}
