@@ -234,6 +234,43 @@ fn an_aligned_store_of_three_halves_leaves_the_fourth_alone() {
 }
 
 #[test]
+fn half_precision_trigonometry_is_correctly_rounded_where_the_libraries_are_not() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+             kernel void k(global half *x) {
+                 vstore3(sin(vload3(0, x)), 0, x);
+                 x[3] = atan2(x[3], x[4]);
+                 x[4] = sin(x[5]);
+                 vstore2(atan2pi(vload2(3, x), (half2)x[5]), 3, x);
+             }",
+        );
+        // 1, -2, 0; two whose atan2 the libraries miss by 2.05 ULP; 1, -1, 0.
+        let x = gpu.svm(&[0x3c00_u16, 0xc000, 0, 0x2776, 0x26be, 0x3c00, 0xbc00, 0]);
+        gpu.queue.run(kernel.set(&[&x]), 1);
+        assert_eq!(x[..], [0x3abb, 0xbb46, 0, 0x3ab0, 0x3abb, 0x3c00, 0xb400, 0]);
+    });
+}
+
+#[test]
+fn the_roots_of_sinpi_and_cospi_have_the_specified_signs() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            "kernel void k(global float4 *f, global double *d) {
+                 f[0] = sinpi(f[0]), f[1] = cospi(f[1]), d[0] = sinpi(d[0]), d[1] = cospi(d[1]);
+             }",
+        );
+        let f = gpu.svm(&[1_f32, -1.0, -2.0, 1.5, 0.5, -0.5, 1.5, 1.0]);
+        let d = gpu.svm(&[-3_f64, 2.5]);
+        gpu.queue.run(kernel.set(&[&f, &d]), 1);
+        assert_eq!(
+            format!("{:?} {:?}", &f[..], &d[..]),
+            "[0.0, -0.0, -0.0, -1.0, 0.0, 0.0, 0.0, -1.0] [-0.0, 0.0]"
+        );
+    });
+}
+
+#[test]
 fn a_reduction_that_one_work_item_uses_covers_a_large_group() {
     with_gpu(|gpu| {
         let kernel = gpu.kernel(

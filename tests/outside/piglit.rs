@@ -59,7 +59,9 @@ fn every_test_passes_or_has_its_listed_result() {
             .args(["run", "--all-concurrent", "--overwrite", "--timeout=600", "--log-level=dummy"])
             .arg("--test-list")
             .args([list.as_path(), "cl".as_ref(), results.as_path()])
-            .env("PIGLIT_COMPRESSION", "none").env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY"),
+            .env("PIGLIT_COMPRESSION", "none")
+            .env_remove("DISPLAY")
+            .env_remove("WAYLAND_DISPLAY"),
     );
 
     let report: Value =

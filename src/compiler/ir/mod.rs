@@ -84,6 +84,8 @@ pub(super) fn complete(
         .filter_map(|name| atomics::Wrapper::of(name))
         .collect();
 
+    let mut replacements = replacements::Replacements::default();
+
     let mut module = String::with_capacity(ir.len() + 4096);
     for line in ir.lines() {
         let mut line = Cow::Borrowed(line);
@@ -113,8 +115,7 @@ pub(super) fn complete(
                 line = with_attribute(&line, SMALL_GROUPS).into();
             }
         } else if line.starts_with("declare ") {
-            let own = global_name(&line)
-                .and_then(|symbol| replacements::definition(&line, symbol, &declared));
+            let own = global_name(&line).and_then(|symbol| replacements.definition(&line, symbol));
             line = own.map_or(line, Cow::Owned);
         } else if line.starts_with("attributes ") {
             // Clang takes it on trust that nothing recurses, and the stack would be sized for that.
@@ -131,6 +132,7 @@ pub(super) fn complete(
 
     module += &library::controls(target, flags)?;
     module.extend(atomics.iter().map(atomics::Wrapper::definition));
+    module.extend(replacements.declarations(&declared));
     module.extend(printf.map(|printf| printf.definitions()));
     let libraries: &[_] = if shortcuts {
         &["ockl.bc"]

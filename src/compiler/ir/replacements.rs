@@ -1,46 +1,151 @@
 //! Our own definitions of built-ins that the device libraries get wrong at the edges.
 
+use std::collections::BTreeMap;
+
 use super::demangle;
 
-/// What takes the place of a built-in's declaration, if the libraries' version will not do.
-pub(super) fn definition(declaration: &str, symbol: &str, declared: &[&str]) -> Option<String> {
-    let (name, codes) = demangle(symbol)?;
-    let Some(rounding) = name.strip_prefix("vstorea_half3") else {
-        return signed_arithmetic(symbol, name, Integer::first_in(codes)?);
-    };
+#[derive(Default)]
+pub(super) struct Replacements {
+    /// The declaration of each library function that the definitions call.
+    callees: BTreeMap<String, String>,
+}
 
-    // The libraries store four halves, and so overwrite the one after the three.
-    let unaligned = format!("vstore_half3{rounding}");
-    let unaligned = format!("_Z{}{unaligned}{codes}", unaligned.len());
-    let value = if codes.starts_with("Dv3_d") {
-        "<3 x double>"
-    } else {
-        "<3 x float>"
-    };
-    let pointer = &declaration[declaration.find(", ptr")? + 2..];
-    let pointer = match pointer.starts_with("ptr addrspace(") {
-        true => &pointer[..=pointer.find(')')?],
-        false => "ptr",
-    };
-    let mut text = define(
-        &format!("void @{symbol}({value} %value, i64 %offset, {pointer} %base)"),
-        &format!(
-            "%at = getelementptr [4 x half], {pointer} %base, i64 %offset
-  call void @{unaligned}({value} %value, i64 0, {pointer} %at)
-  ret void"
-        ),
-    );
-    if !declared.contains(&unaligned.as_str()) {
-        text += &declaration.replacen(symbol, &unaligned, 1);
+impl Replacements {
+    /// What takes the place of a built-in's declaration, if the libraries' version will not do.
+    pub fn definition(&mut self, declaration: &str, symbol: &str) -> Option<String> {
+        let (name, codes) = demangle(symbol)?;
+        let first = Number::first_in(codes)?;
+        match name.strip_prefix("vstorea_half3") {
+            Some(rounding) => self.store_three_halves(
+                declaration,
+                symbol,
+                &format!("vstore_half3{rounding}"),
+                first,
+            ),
+            None if first.is_float => self.trigonometry(symbol, name, first),
+            None => signed_arithmetic(symbol, name, first),
+        }
     }
-    Some(text)
+
+    /// What the module must declare for the definitions' sake.
+    pub fn declarations(self, declared: &[&str]) -> impl Iterator<Item = String> {
+        let missing = self
+            .callees
+            .into_iter()
+            .filter(|(callee, _)| !declared.contains(&callee.as_str()));
+        missing.map(|(_, declaration)| declaration + "\n")
+    }
+
+    /// The libraries store four halves, and so overwrite the one after the three.
+    fn store_three_halves(
+        &mut self,
+        declaration: &str,
+        symbol: &str,
+        unaligned: &str,
+        value: Number,
+    ) -> Option<String> {
+        let (value, (_, codes)) = (value.name(), demangle(symbol)?);
+        let callee = format!("_Z{}{unaligned}{codes}", unaligned.len());
+        let pointer = &declaration[declaration.find(", ptr")? + 2..];
+        let pointer = match pointer.starts_with("ptr addrspace(") {
+            true => &pointer[..=pointer.find(')')?],
+            false => "ptr",
+        };
+        let text = define(
+            &format!("void @{symbol}({value} %value, i64 %offset, {pointer} %base)"),
+            &format!(
+                "%at = getelementptr [4 x half], {pointer} %base, i64 %offset
+  call void @{callee}({value} %value, i64 0, {pointer} %at)
+  ret void"
+            ),
+        );
+        let declaration = declaration.replacen(symbol, &callee, 1);
+        self.callees.insert(callee, declaration);
+        Some(text)
+    }
+
+    /// Calls the library's scalar function for each element, and mends what it gives.
+    fn trigonometry(&mut self, symbol: &str, name: &str, number: Number) -> Option<String> {
+        // `#` stands for the element's number.
+        let (own, element) = (number.name(), number.element());
+        let (computed, operands, mend): (_, &[_], _) = match (name, number.bits) {
+            // In half precision, sin gives NaN and the other two miss their error bound.
+            ("sin" | "atan2" | "atan2pi", 16) => (
+                Number { bits: 32, ..number },
+                if name == "sin" { &["a"] } else { &["a", "b"] },
+                "%mended# = fptrunc float %raw# to half".into(),
+            ),
+            // Their zeros have the wrong sign at every other root.
+            ("cospi", _) => (
+                number,
+                &["a"],
+                format!("%mended# = fadd {element} %raw#, 0.0"),
+            ),
+            ("sinpi", _) => (
+                number,
+                &["a"],
+                format!(
+                    "%zero# = fmul {element} %a#, 0.0
+  %is_root# = fcmp oeq {element} %raw#, 0.0
+  %mended# = select i1 %is_root#, {element} %zero#, {element} %raw#"
+                ),
+            ),
+            _ => return None,
+        };
+        let (callee, inner) = (
+            format!("__ocml_{name}_f{}", computed.bits),
+            computed.element(),
+        );
+        let list = |each: &dyn Fn(&str) -> String| {
+            Vec::from_iter(operands.iter().map(|operand| each(operand))).join(", ")
+        };
+
+        let widen = if computed.bits == number.bits {
+            "bitcast"
+        } else {
+            "fpext"
+        };
+        let mut step = String::new();
+        for operand in operands {
+            step += &match number.lanes {
+                Some(_) => {
+                    format!("%given_{operand}# = extractelement {own} %{operand}, i32 #\n  ")
+                }
+                None => format!("%given_{operand}# = bitcast {own} %{operand} to {own}\n  "),
+            };
+            step += &format!("%{operand}# = {widen} {element} %given_{operand}# to {inner}\n  ");
+        }
+        let arguments = list(&|operand| format!("{inner} %{operand}#"));
+        step += &format!("%raw# = call {inner} @{callee}({arguments})\n  {mend}\n  ");
+
+        let (mut body, mut result) = (String::new(), String::from("poison"));
+        for lane in 0..number.lanes.unwrap_or(1) {
+            body += &step.replace('#', &lane.to_string());
+            result = match number.lanes {
+                Some(_) => {
+                    body += &format!(
+                        "%all{lane} = insertelement {own} {result}, {element} %mended{lane}, i32 {lane}\n  "
+                    );
+                    format!("%all{lane}")
+                }
+                None => "%mended0".into(),
+            };
+        }
+        let declaration = format!("declare {inner} @{callee}({})", list(&|_| inner.clone()));
+        self.callees.insert(callee, declaration);
+        let parameters = list(&|operand| format!("{own} %{operand}"));
+        Some(define(
+            &format!("{own} @{symbol}({parameters})"),
+            &format!("{body}ret {own} {result}"),
+        ))
+    }
 }
 
 /// The libraries let these overflow a signed integer on the way to a result that is defined, and
 /// the optimiser takes them at their word.
-fn signed_arithmetic(symbol: &str, name: &str, integer: Integer) -> Option<String> {
-    let (own, mask) = (integer.of_width(integer.bits), integer.of_width(1));
-    let wide = integer.of_width(2 * integer.bits);
+fn signed_arithmetic(symbol: &str, name: &str, integer: Number) -> Option<String> {
+    let [own, mask, wide] =
+        [integer.bits, 1, 2 * integer.bits].map(|bits| Number { bits, ..integer }.name());
     let distance = |from: &str| {
         format!(
             "%up = sub {own} %a, {from}
@@ -82,14 +187,15 @@ fn define(signature: &str, body: &str) -> String {
     format!("define linkonce_odr hidden {signature} alwaysinline nounwind {{\n  {body}\n}}\n")
 }
 
-/// `int`, `long`, or a vector of either.
+/// `int`, `long`, a floating-point type, or a vector of one.
 #[derive(Clone, Copy)]
-struct Integer {
+struct Number {
     lanes: Option<usize>,
     bits: u32,
+    is_float: bool,
 }
 
-impl Integer {
+impl Number {
     fn first_in(codes: &str) -> Option<Self> {
         let (lanes, element) = match codes
             .strip_prefix("Dv")
@@ -98,22 +204,40 @@ impl Integer {
             Some((lanes, element)) => (Some(lanes.parse().ok()?), element),
             None => (None, codes),
         };
-        let bits = match element.chars().next()? {
-            'i' => 32,
-            'l' => 64,
-            _ => return None,
-        };
-        Some(Self { lanes, bits })
+        let kinds = [
+            ("i", 32, false),
+            ("l", 64, false),
+            ("Dh", 16, true),
+            ("f", 32, true),
+            ("d", 64, true),
+        ];
+        let (_, bits, is_float) = kinds
+            .into_iter()
+            .find(|(code, ..)| element.starts_with(code))?;
+        Some(Self {
+            lanes,
+            bits,
+            is_float,
+        })
     }
 
-    /// The type of this shape whose elements have `bits`.
-    fn of_width(self, bits: u32) -> String {
-        self.lanes
-            .map_or(format!("i{bits}"), |lanes| format!("<{lanes} x i{bits}>"))
+    fn element(self) -> String {
+        match (self.is_float, self.bits) {
+            (true, 16) => "half".into(),
+            (true, 32) => "float".into(),
+            (true, _) => "double".into(),
+            (false, bits) => format!("i{bits}"),
+        }
+    }
+
+    fn name(self) -> String {
+        self.lanes.map_or(self.element(), |lanes| {
+            format!("<{lanes} x {}>", self.element())
+        })
     }
 
     fn constant(self, value: i128) -> String {
-        let element = format!("i{} {value}", self.bits);
+        let element = format!("{} {value}", self.element());
         self.lanes.map_or(value.to_string(), |lanes| {
             format!("<{}>", vec![element; lanes].join(", "))
         })
