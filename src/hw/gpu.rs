@@ -82,6 +82,8 @@ pub enum Rejection {
         device_id: u32,
         ip_version: IpVersion,
     },
+    #[error("{}: the kernel cannot map a process's memory for the GPU", .0.display())]
+    NoUserptr(PathBuf),
     #[error("{}: {problem}", node.display())]
     Unusable { node: PathBuf, problem: String },
 }
@@ -101,6 +103,7 @@ impl Rejection {
             Self::UnsupportedChip { .. } => {
                 "use a supported GPU, or Mesa's Rusticl or ROCm for this one"
             }
+            Self::NoUserptr(_) => "use a kernel built with CONFIG_DRM_AMDGPU_USERPTR",
             Self::Unusable { .. } => {
                 "use Linux 6.1 or later, and look for amdgpu errors in the kernel log (dmesg)"
             }

@@ -248,7 +248,7 @@ mod tests {
                 prop_assert_eq!(new.host_address() % page_size().max(1 << alignment_log), 0);
                 // SAFETY: only this test has the memory.
                 unsafe {
-                    prop_assert_eq!(new.read(0, size), vec![0; size]);
+                    prop_assert_eq!(new.bytes(), vec![0; size]);
                     new.write(0, &vec![0xff; size]);
                 }
                 live.push(new);

@@ -104,13 +104,11 @@ impl Allocation {
         unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
     }
 
-    /// Copies bytes out.
-    ///
     /// # Safety
-    /// Nothing may write them meanwhile.
-    pub unsafe fn read(&self, offset: usize, size: usize) -> Vec<u8> {
-        // SAFETY: the range is inside the allocation, and the caller keeps writers away.
-        unsafe { std::slice::from_raw_parts(self.host_pointer(offset, size), size) }.to_vec()
+    /// Nothing may write the memory while the slice lives.
+    pub unsafe fn bytes(&self) -> &[u8] {
+        // SAFETY: the allocation is this long, and the caller keeps writers away.
+        unsafe { std::slice::from_raw_parts(self.host_pointer(0, self.size), self.size) }
     }
 
     fn host_pointer(&self, offset: usize, size: usize) -> *mut u8 {

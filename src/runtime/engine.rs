@@ -89,13 +89,15 @@ impl Engine {
             command_bytes: indirect_buffer.len() as u32,
             resident: &launch.resident.handles(self.device),
         })?;
-        ring.wait(fence)?;
+        let outcome = ring.wait(fence);
 
+        // Also after a fault: that is when the output is needed most.
         if let Some(buffer) = &launch.printf {
             // SAFETY: the submission has ended.
-            let records = unsafe { buffer.read(0, buffer.size()) };
-            print(&code.module.code.printf_formats().render(&records));
+            let records = unsafe { buffer.bytes() };
+            print(&code.module.code.printf_formats().render(records));
         }
+        outcome?;
         Ok(self
             .profiles
             .then(|| self.read_timestamps(commands))
@@ -134,7 +136,7 @@ impl Engine {
             counter_khz: self.gpu().counter_khz,
         };
         // SAFETY: the submission has ended.
-        let stamps = unsafe { commands.read(TIMESTAMPS, 16) };
+        let stamps = &unsafe { commands.bytes() }[TIMESTAMPS..];
         let time = |index: usize| clock.time_of(u64::from_le_bytes(stamps.as_chunks().0[index]));
         Ok(time(0)..time(1))
     }

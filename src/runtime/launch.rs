@@ -10,7 +10,7 @@ use super::{
 };
 use crate::cmdstream::{Grid, ScratchLayout};
 use crate::compiler::HiddenKind;
-use crate::hw::{Gpu, GpuAddress};
+use crate::hw::{GPU_PAGE, Gpu, GpuAddress};
 use crate::mm::{Allocation, Reason, ResidencySet};
 
 pub struct Launch {
@@ -115,13 +115,7 @@ impl Launch {
                 .into_iter()
                 .chain(own.into_iter().flatten()),
         );
-        ensure!(
-            resident.entries().len() <= gpu.max_resident_objects,
-            CL_OUT_OF_RESOURCES,
-            "the launch needs {} allocations resident; a submission can list {}",
-            resident.entries().len(),
-            gpu.max_resident_objects
-        );
+        check_fits(gpu, &resident)?;
 
         Ok(Some(Self {
             code: code.clone(),
@@ -191,6 +185,31 @@ impl Named {
         self.buffers.extend(memory.buffer);
         address
     }
+}
+
+/// The kernel would refuse such a submission, and that would lose the context.
+fn check_fits(gpu: &Gpu, resident: &ResidencySet) -> Result<()> {
+    let entries = resident.entries();
+    ensure!(
+        entries.len() <= gpu.max_resident_objects,
+        CL_OUT_OF_RESOURCES,
+        "the launch needs {} allocations resident; a submission can list {}",
+        entries.len(),
+        gpu.max_resident_objects
+    );
+    let in_system_memory = entries
+        .iter()
+        .filter(|(_, reason)| !matches!(reason, Reason::Code | Reason::Scratch));
+    let bytes: u64 = in_system_memory
+        .map(|(allocation, _)| (allocation.size() as u64).next_multiple_of(GPU_PAGE))
+        .sum();
+    ensure!(
+        bytes <= gpu.system_memory_bytes,
+        CL_MEM_OBJECT_ALLOCATION_FAILURE,
+        "the launch needs {bytes} bytes resident; the GPU can map {} at once (amdgpu.gttsize)",
+        gpu.system_memory_bytes
+    );
+    Ok(())
 }
 
 fn scratch_layout(gpu: &Gpu, code: &KernelCode, grid: &Grid) -> Result<Option<ScratchLayout>> {

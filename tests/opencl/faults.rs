@@ -238,3 +238,18 @@ fn a_failed_wait_does_not_free_what_the_job_still_uses() {
         eventually("the job ends", || journal::outstanding("submit", "done") == 0);
     });
 }
+
+#[test]
+fn what_a_kernel_printed_before_its_fault_is_not_lost() {
+    Machine::gfx1100().expecting_a_fault().with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            r#"kernel void k(volatile global uint *nowhere) {
+                   printf("about to fault\n");
+                   mem_fence(CLK_GLOBAL_MEM_FENCE);
+                   *nowhere = 1;
+               }"#,
+        );
+        gpu.queue.launch(kernel.set(&[&null_mut::<c_void>()]), 1, &[]).unwrap().failure();
+        assert_holds(&written_to("stdout"), "about to fault\n");
+    });
+}

@@ -116,6 +116,17 @@ fn an_unsupported_chip_is_left_out() {
 }
 
 #[test]
+fn a_gpu_whose_kernel_has_no_userptr_is_left_out() {
+    Machine::gfx1100().run(|| {
+        // The driver in the loader has made its survey already.
+        control(c"fail GEM_USERPTR ENODEV");
+        let survey = rescl::hw::survey();
+        assert!(survey.gpus.is_empty());
+        assert_holds(survey.rejections[0].remedy(), "CONFIG_DRM_AMDGPU_USERPTR");
+    });
+}
+
+#[test]
 fn devices_are_chosen_by_type() {
     Machine::new("gfx1100,gfx1100").run(|| {
         assert_eq!(devices().len(), 2);

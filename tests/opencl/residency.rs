@@ -101,3 +101,20 @@ fn the_info_log_has_a_line_for_each_listed_bo() {
         }
     });
 }
+
+#[test]
+fn a_launch_that_cannot_all_be_resident_is_refused_and_the_context_lives() {
+    Machine::new("gfx1100:gtt-mib=64").with_gpu(|gpu| {
+        let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
+        let large = [(); 3].map(|()| gpu.allocate::<u8>(0, 30 * MIB));
+        let pointers = large.each_ref().map(Svm::ptr);
+        kernel.set(&[&data]).declare(&pointers);
+        assert_eq!(
+            gpu.queue.launch(&kernel, 1, &[]).unwrap_err(),
+            CL_MEM_OBJECT_ALLOCATION_FAILURE
+        );
+        kernel.declare(&pointers[..2]);
+        gpu.queue.run(&kernel, 1);
+        assert_eq!(data[0], 1);
+    });
+}

@@ -15,6 +15,7 @@ const AMD_VENDOR_ID: u32 = 0x1002;
 const MINOR_WITH_FAULT_QUERY: i32 = 55;
 /// AMDGPU_BO_LIST_MAX_ENTRIES in amdgpu_bo_list.c.
 const MAX_LISTED_OBJECTS: usize = 128 * 1024;
+const LARGEST_PAGE: u64 = 64 << 10;
 
 /// Examines every render node, and leaves none open.
 pub fn survey() -> Survey {
@@ -38,6 +39,20 @@ pub fn survey() -> Survey {
         }
     }
     Survey { gpus, rejections }
+}
+
+/// All of an application's memory reaches the GPU that way.
+fn lacks_userptr(node: &Node) -> bool {
+    let request = uapi::GemUserptr {
+        addr: LARGEST_PAGE,
+        size: LARGEST_PAGE,
+        flags: uapi::GEM_USERPTR_READONLY | uapi::GEM_USERPTR_REGISTER,
+        handle: 0,
+    };
+    // SAFETY: without VALIDATE or a submission, the kernel does not look at the pages. The object
+    // goes when the node is closed.
+    let outcome = unsafe { node.call_with_addresses(request) };
+    outcome.is_err_and(|error| error.errno == Errno::ENODEV)
 }
 
 fn examine(path: &Path) -> Result<Gpu, Rejection> {
@@ -85,6 +100,10 @@ fn examine(path: &Path) -> Result<Gpu, Rejection> {
     if device.high_va_offset >= device.high_va_max {
         let problem = "its address space is too small for SVM (unset amdgpu.vm_size)";
         return Err(unusable(problem.into()));
+    }
+
+    if lacks_userptr(&node) {
+        return Err(Rejection::NoUserptr(path.into()));
     }
 
     let integrated = device.ids_flags & uapi::IDS_FLAGS_FUSION != 0;
