@@ -12,10 +12,13 @@ RUFF_VERSION := 0.17.8
 RUFF_HOME := $(CARGO_TARGET_DIR)/ruff-$(RUFF_VERSION)
 RUFF := $(RUFF_HOME)/bin/ruff
 
+KERNEL_SOURCE ?= /usr/src/linux-source-6.12.tar.xz
+HEADERS := $(CARGO_TARGET_DIR)/amdgpu-headers
+
 CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
-.PHONY: build demo test conformance lint examples clean
+.PHONY: build demo test conformance lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
 
@@ -33,7 +36,7 @@ demo:
 
 test:
 	scripts/setup test
-	$(MAKE) --no-print-directory build lint
+	$(MAKE) --no-print-directory build lint headers
 	$(CARGO) test --release --locked --workspace --no-fail-fast
 
 conformance:
@@ -54,6 +57,16 @@ lint: $(RUFF)
 $(RUFF):
 	python3 -m venv "$(RUFF_HOME)"
 	"$(RUFF_HOME)/bin/pip" install --quiet ruff==$(RUFF_VERSION)
+
+# Tests check registers and packets against these, which no header package has.
+headers: $(HEADERS)
+
+$(HEADERS):
+	mkdir -p "$@.part"
+	tar --extract --file "$(KERNEL_SOURCE)" --directory "$@.part" --strip-components=5 --wildcards \
+		'*/drm/amd/amdgpu/*.h' '*/drm/amd/include/asic_reg/gc/*' \
+		'*/drm/amd/include/*_ip_offset.h' '*/drm/amd/include/*_enum.h'
+	mv "$@.part" "$@"
 
 clean:
 	$(CARGO) clean
