@@ -49,10 +49,14 @@ fn lacks_userptr(node: &Node) -> bool {
         flags: uapi::GEM_USERPTR_READONLY | uapi::GEM_USERPTR_REGISTER,
         handle: 0,
     };
-    // SAFETY: without VALIDATE or a submission, the kernel does not look at the pages. The object
-    // goes when the node is closed.
-    let outcome = unsafe { node.call_with_addresses(request) };
-    outcome.is_err_and(|error| error.errno == Errno::ENODEV)
+    // SAFETY: without VALIDATE or a submission, the kernel does not look at the pages.
+    match unsafe { node.call_with_addresses(request) } {
+        Ok(created) => {
+            let _ = drm_ffi::gem::close(node.as_fd(), created.handle);
+            false
+        }
+        Err(error) => error.errno == Errno::ENODEV,
+    }
 }
 
 fn examine(path: &Path) -> Result<Gpu, Rejection> {
