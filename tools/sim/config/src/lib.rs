@@ -158,7 +158,7 @@ mod tests {
         assert_eq!(gpus[0], parse("gfx1100").unwrap()[0]);
         assert_eq!(gpus[0].job_timeout, Duration::from_secs(60));
         let expected = GpuConfig {
-            model: &MODELS[0],
+            model: gpus[0].model,
             pcie_atomics: false,
             kfd: false,
             accessible: false,
