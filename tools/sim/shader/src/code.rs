@@ -7,6 +7,7 @@
 use crate::Access;
 use crate::decode::{Target, decode};
 use crate::exec::Trap;
+use crate::exec::watch::Watch;
 use crate::inst::{Inst, Kind};
 use crate::tlb::Tlb;
 use std::collections::HashMap;
@@ -125,17 +126,22 @@ impl<'a> CheckedCode<'a> {
     }
 
     #[inline(always)]
-    pub fn block(&mut self, pc: u64, tlb: &mut Tlb) -> Result<&Block, Box<Trap>> {
+    pub fn block(
+        &mut self,
+        pc: u64,
+        tlb: &mut Tlb,
+        watch: &mut Watch,
+    ) -> Result<&Block, Box<Trap>> {
         let index = (pc / 4) as usize % RECENT;
         let block = match self.recent[index].take() {
             Some(block) if block.start == pc => block,
-            _ => self.find(pc, tlb)?,
+            _ => self.find(pc, tlb, watch)?,
         };
         Ok(self.recent[index].insert(block))
     }
 
     #[inline(never)]
-    fn find(&mut self, pc: u64, tlb: &mut Tlb) -> Result<Arc<Block>, Box<Trap>> {
+    fn find(&mut self, pc: u64, tlb: &mut Tlb, watch: &mut Watch) -> Result<Arc<Block>, Box<Trap>> {
         let key = (self.target, pc);
         if let Some(block) = self.checked.by_start.get(&key) {
             return Ok(block.clone());
@@ -156,6 +162,7 @@ impl<'a> CheckedCode<'a> {
                 block
             }
         };
+        watch.fetch(pc, 4 * block.words.len() as u64);
         self.checked.insert(self.target, &block);
         Ok(block)
     }

@@ -4,6 +4,7 @@ use crate::ops::Type;
 use crate::ops::lanes::VectorOp;
 use crate::ops::memory::MemoryOp;
 use crate::ops::scalar::ScalarOp;
+use crate::{CacheControl, Scope};
 
 /// Indices into a wave's scalar file. Past the SGPRs, each decoder maps its own numbers to these.
 pub mod sreg {
@@ -220,6 +221,7 @@ pub struct ScalarLoad {
     pub buffer: bool,
     pub register_offset: Scalar,
     pub offset: i32,
+    pub scope: Scope,
 }
 
 pub struct MemoryInst {
@@ -229,6 +231,7 @@ pub struct MemoryInst {
     pub offsets: [i32; 2],
     pub data: [u8; 2],
     pub dst: Option<u8>,
+    pub scope: Scope,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -268,6 +271,7 @@ pub enum HardwareRegister {
 pub enum State {
     /// Orders earlier stores before later loads, as the host sees them.
     Fence,
+    Caches(Vec<CacheControl>),
     SetMode {
         value: Scalar,
         shift: u32,

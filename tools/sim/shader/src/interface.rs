@@ -1,5 +1,6 @@
 //! What the command processor hands to the core, and what it gets back.
 
+use crate::Observer;
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
@@ -50,16 +51,22 @@ pub unsafe trait AddressSpace: Sync {
 
 /// The instruction set and register layout of a chip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Isa {
+    Gfx900,
+    Gfx90a,
+    Gfx942,
+    Gfx1010,
+    Gfx1030,
     Gfx1100,
+    Gfx1151,
+    Gfx1201,
 }
 
 /// The constants of a chip that its shaders can tell.
 #[derive(Clone, Copy, Debug)]
 pub struct Chip {
     pub isa: Isa,
-    /// `COMPUTE_TMPRING_SIZE.WAVES` counts scratch slots per shader engine.
+    /// `COMPUTE_TMPRING_SIZE.WAVES` counts scratch slots per shader engine since gfx11.
     pub shader_engines: u32,
 }
 
@@ -105,6 +112,7 @@ pub struct Dispatch<'a> {
     pub clock: &'a (dyn Fn() -> u64 + Sync),
     /// Set it from any thread to end the dispatch, even inside an endless loop.
     pub cancel: &'a AtomicBool,
+    pub observer: Option<&'a dyn Observer>,
 }
 
 /// A work-item, or the first of its wave where a whole wave is at fault.

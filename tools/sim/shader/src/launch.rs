@@ -28,7 +28,7 @@ struct Traits {
 impl Isa {
     fn traits(self) -> Traits {
         match self {
-            Self::Gfx1100 => Traits {
+            _ => Traits {
                 vgpr_granule: [8, 4],
                 lds_granule: 512,
                 lds_limit: 64 << 10,
@@ -127,6 +127,9 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(chip: Chip, registers: &Registers, apertures: Apertures) -> Result<Self, String> {
+        if chip.isa != Isa::Gfx1100 {
+            return Err(format!("{:?} is not modelled", chip.isa));
+        }
         let traits = chip.isa.traits();
         let Registers {
             dispatch_initiator: initiator,

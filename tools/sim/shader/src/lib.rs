@@ -9,12 +9,14 @@ mod host;
 mod inst;
 mod interface;
 mod launch;
+mod observer;
 mod ops;
 mod schedule;
 mod tlb;
 mod wave;
 
 pub use interface::*;
+pub use observer::*;
 
 /// The compute units of one GPU. Keep one per device: it caches decoded code between dispatches.
 pub struct ShaderCore {

@@ -51,6 +51,8 @@ pub fn run(
 /// The registers, LDS and scratch slots of one work-group. Groups use it one after another.
 struct Seat {
     shape: GroupShape,
+    group: u64,
+    watched: bool,
     waves: Vec<Wave>,
     lds: Vec<u64>,
 }
@@ -136,6 +138,8 @@ impl<'a> Grid<'a> {
         };
         Some(Seat {
             shape: GroupShape::default(),
+            group: 0,
+            watched: false,
             waves: (0..waves_per_group)
                 .map(|wave| Wave::new(target.wave64, vgprs, slot(wave)))
                 .collect(),
@@ -149,6 +153,11 @@ impl<'a> Grid<'a> {
             return false;
         }
         seat.shape = self.launch.shape(index);
+        seat.group = index;
+        seat.watched = self
+            .dispatch
+            .observer
+            .is_some_and(|observer| observer.watches(index, self.launch.groups));
         seat.lds.fill(u64::from(POISON) * 0x1_0000_0001);
         for (index, wave) in (0..).zip(&mut seat.waves) {
             self.launch.start(wave, &seat.shape, index);
@@ -163,6 +172,7 @@ impl<'a> Grid<'a> {
         context: &mut Context,
         code: &mut CheckedCode,
     ) -> Result<u64, Stop> {
+        (context.watch.group, context.watch.on) = (seat.group, seat.watched);
         let mut instructions = 0;
         while instructions < u64::from(TIME_SLICE) * seat.waves.len() as u64 {
             // Last wave first: code that lacks a barrier tends to expect the opposite.

@@ -227,6 +227,7 @@ impl<'a, S: Submission> Processor<'a, S> {
             .for_dispatch(self.engine.model, dim, initiator);
         let registers = registers.map_err(Hang::Violation)?;
         let result = self.engine.core.run(&Dispatch {
+            observer: None,
             registers: &registers,
             apertures: APERTURES,
             memory: self.job,

@@ -28,9 +28,7 @@ pub fn decode(target: Target, pc: u64, fetch: &mut dyn FnMut() -> Option<u32>) -
         name: "",
         vgprs: 0,
     };
-    let decoded = match target.isa {
-        Isa::Gfx1100 => gfx11::decode(&mut reader),
-    };
+    let decoded = gfx11::decode(&mut reader);
     let kind = match decoded {
         Ok(kind) => kind,
         Err(Error::Fetch) => return None,

@@ -2,13 +2,13 @@
 
 use super::memory::{Piece, Space};
 use super::{Context, Trap};
-use crate::Access;
 use crate::decode::{bit, bits};
 use crate::inst::{Address, MemoryInst, ScalarLoad, sreg};
 use crate::ops::lanes::{LANES, Row, mask_of};
 use crate::ops::memory::{Action, MemoryOp};
 use crate::tlb::sign_extend;
 use crate::wave::Wave;
+use crate::{Access, AccessKind};
 use std::sync::LazyLock;
 
 /// Four times each lane's index, for each half.
@@ -228,7 +228,7 @@ impl Context<'_> {
                         .into(),
                 )
             });
-            self.transfer(Space::Global, op, half, mask, piece)?;
+            self.transfer(Space::Scratch, op, half, mask, piece)?;
         }
         Ok(())
     }
@@ -279,6 +279,11 @@ impl Context<'_> {
         let start = base.wrapping_add(offset) & !3;
         let dwords = &mut wave.sgprs.0[load.dst.into()..][..load.dwords.into()];
         let bytes = size_of_val(dwords) as u64;
+        let in_range = size.map_or(bytes, |size| size.saturating_sub(offset).min(bytes));
+        if in_range != 0 {
+            self.watch
+                .scalar(start, in_range, AccessKind::Read, load.scope);
+        }
         if size.is_none()
             && let Some(host) = self.tlb.span(start, Access::Read, 0)?.locate(start, bytes)
         {

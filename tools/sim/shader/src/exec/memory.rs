@@ -2,13 +2,13 @@
 
 use super::host_memory::{load, store, update};
 use super::{Context, Trap};
-use crate::Access;
 use crate::host::multiversion;
 use crate::inst::MemoryInst;
 use crate::ops::lanes::{LANES, Row, lanes_of};
 use crate::ops::memory::{Action, MemoryOp, Number, Part};
 use crate::tlb::Span;
 use crate::wave::Wave;
+use crate::{Access, AccessKind};
 
 /// One access of one half of a wave.
 pub struct Transfer {
@@ -23,6 +23,8 @@ pub struct Transfer {
 pub enum Space {
     Lds,
     Global,
+    /// Global memory that is private to a wave.
+    Scratch,
 }
 
 /// Some of the bytes of each lane's value.
@@ -139,6 +141,7 @@ impl Context<'_> {
     fn memory(&mut self, wave: &mut Wave, inst: &MemoryInst) -> Result<(), Box<Trap>> {
         let op = &inst.op;
         let registers = op.registers() as usize;
+        self.watch.scope = inst.scope;
         for half in 0..wave.halves() {
             let exec = wave.exec(half);
             if exec == 0 {
@@ -200,6 +203,16 @@ impl Context<'_> {
         mask: u32,
         piece: Piece,
     ) -> Result<(), Box<Trap>> {
+        if self.watch.on && space != Space::Lds {
+            let kind = match op.action {
+                Action::Load => AccessKind::Read,
+                Action::Store => AccessKind::Write,
+                Action::Atomic(_) => AccessKind::Atomic,
+            };
+            let (bytes, scratch) = (piece.bytes as u64, space == Space::Scratch);
+            self.watch
+                .lanes(&self.transfer.addresses, mask, bytes, kind, scratch);
+        }
         if piece.bytes == 4
             && mask != 0
             && !matches!(op.action, Action::Atomic(_))

@@ -5,6 +5,7 @@ pub mod host_memory;
 mod memory;
 mod moves;
 mod vector;
+pub mod watch;
 
 use crate::code::CheckedCode;
 use crate::float::Mode;
@@ -16,7 +17,7 @@ use crate::ops::lanes::Row;
 use crate::ops::scalar::ScalarForm;
 use crate::tlb::{Span, Tlb};
 use crate::wave::{Status, Wave};
-use crate::{Access, Dispatch, GpuAddress};
+use crate::{Access, Cache, CacheControl, Dispatch, GpuAddress};
 use std::sync::atomic::{Ordering, fence};
 
 /// Why a wave cannot go on. Boxed wherever it is returned, to keep the good path small.
@@ -57,6 +58,7 @@ pub struct Context<'a> {
     lds: Span,
     stages: [vector::Stage; 2],
     transfer: memory::Transfer,
+    pub watch: watch::Watch<'a>,
 }
 
 impl<'a> Context<'a> {
@@ -68,6 +70,7 @@ impl<'a> Context<'a> {
             lds: Span::EMPTY,
             stages: [[Row::ZERO; 8]; 2],
             transfer: memory::Transfer::new(),
+            watch: watch::Watch::new(dispatch.observer),
         }
     }
 
@@ -84,9 +87,9 @@ impl<'a> Context<'a> {
         let mut count = 0;
         while count < slice {
             let pc = wave.pc;
-            let block =
-                code.block(pc, &mut self.tlb)
-                    .map_err(|trap| Located { trap, pc, name: "" })?;
+            let block = code
+                .block(pc, &mut self.tlb, &mut self.watch)
+                .map_err(|trap| Located { trap, pc, name: "" })?;
             let locate = |trap, (inst, offset): &(Inst, u16)| Located {
                 trap,
                 pc: block.address((*offset).into()),
@@ -144,6 +147,8 @@ impl<'a> Context<'a> {
                         break;
                     }
                     Kind::Flow(Flow::InvalidateCode) => {
+                        self.watch
+                            .cache_control(&[CacheControl::Invalidate(Cache::Instruction)]);
                         code_changed = true;
                         break;
                     }
@@ -168,9 +173,10 @@ impl<'a> Context<'a> {
     }
 
     #[inline(never)]
-    fn state(&self, wave: &mut Wave, state: &State) -> Result<(), Box<Trap>> {
+    fn state(&mut self, wave: &mut Wave, state: &State) -> Result<(), Box<Trap>> {
         match *state {
             State::Fence => fence(Ordering::SeqCst),
+            State::Caches(ref controls) => self.watch.cache_control(controls),
             State::RealTime { dst, wide } => wave.sgprs.write(dst, (self.dispatch.clock)(), wide),
             State::SetMode { value, shift, mask } => {
                 let mode = wave.mode().0 & !mask | (wave.sgprs.read(value) as u32) << shift & mask;

@@ -212,6 +212,7 @@ impl Gpu {
 
     pub fn run(&self, registers: &Registers) -> Result<(), Stop> {
         self.core.run(&Dispatch {
+            observer: None,
             registers,
             apertures: APERTURES,
             memory: self,

@@ -4,9 +4,11 @@ use super::{LITERAL, NULL, opcodes, scalar_register, scalar_source};
 use crate::decode::{
     Reader, Result, ZERO, bit, bits, not_modelled, refuse, require_zero, signed_bits,
 };
+use crate::inst::State;
 use crate::inst::{Address, Kind, Location, MemoryInst, Move, MoveOp, ScalarLoad};
 use crate::ops::Type;
 use crate::ops::memory::{Action, MemoryOp};
+use crate::{Cache, CacheControl, Scope};
 
 /// Registers that hold an address or a descriptor.
 fn base_register(code: u32, count: u32) -> Result<u8> {
@@ -16,10 +18,28 @@ fn base_register(code: u32, count: u32) -> Result<u8> {
     scalar_register(code, count)
 }
 
+fn invalidate(cache: Cache) -> Result<Kind> {
+    Ok(Kind::State(State::Caches(vec![CacheControl::Invalidate(
+        cache,
+    )])))
+}
+
+fn scope(device: bool) -> Scope {
+    if device {
+        Scope::Device
+    } else {
+        Scope::ComputeUnit
+    }
+}
+
 pub fn smem(r: &mut Reader, first: u32) -> Result<Kind> {
     let word = r.long(first)?;
     let name = r.opcode(&opcodes::SMEM, bits(word, 25, 18))?;
-    // There are no data caches to invalidate, and a probe is only a hint.
+    match name {
+        "s_dcache_inv" => return invalidate(Cache::Scalar),
+        "s_gl1_inv" => return invalidate(Cache::ShaderArray),
+        _ => {}
+    }
     let Some(Ok(width)) = name
         .split_once("load_b")
         .map(|(_, width)| width.parse::<u32>())
@@ -34,6 +54,7 @@ pub fn smem(r: &mut Reader, first: u32) -> Result<Kind> {
         buffer,
         register_offset: scalar_source(r, bits(word, 63, 57), Type::B32)?,
         offset: signed_bits(word, 52, 32),
+        scope: scope(bit(word, 14)),
     }))
 }
 
@@ -93,6 +114,7 @@ pub fn ds(r: &mut Reader, first: u32) -> Result<Kind> {
             None => [offset.into(), 0],
         },
         data,
+        scope: Scope::ComputeUnit,
         dst: optional_vgpr(
             r,
             op.action == Action::Load || op.returns,
@@ -117,6 +139,7 @@ fn access(
         op,
         address,
         offsets: [offset, 0],
+        scope: scope(op.action != Action::Load || bit(word, 14)),
         data: [data, data.wrapping_add(op.registers() as u8)],
         dst: optional_vgpr(r, returns, dst, op.registers())?,
     }))
@@ -161,7 +184,11 @@ pub fn mubuf(r: &mut Reader, first: u32) -> Result<Kind> {
     let word = r.long(first)?;
     let name = r.opcode(&opcodes::MUBUF, bits(word, 25, 18))?;
     if name.ends_with("_inv") {
-        return Ok(Kind::Nop);
+        return invalidate(if name.contains("gl0") {
+            Cache::Vector
+        } else {
+            Cache::ShaderArray
+        });
     }
     let op = operation(name)?;
     require_zero(bits(word, 53, 53), "TFE")?;
