@@ -3,6 +3,7 @@
 mod devices;
 mod libraries;
 mod run;
+mod sim;
 
 use std::process::ExitCode;
 
@@ -16,11 +17,15 @@ enum Cli {
     Run(run::Run),
     /// List the GPUs that the driver can use, or say why there is none (exit status 1).
     Devices,
+    /// Ask about the simulator.
+    #[command(subcommand)]
+    Sim(sim::Sim),
 }
 
 fn main() -> ExitCode {
     match Cli::parse() {
         Cli::Run(run) => run.exec(),
         Cli::Devices => devices::list(),
+        Cli::Sim(sim::Sim::List) => sim::list(),
     }
 }

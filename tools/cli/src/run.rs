@@ -21,7 +21,7 @@ The exit status is the program's; or 125 if rescl fails, 126 if the program cann
 RESCL_LOG=info prints each submission's residency list, and RESCL_LOG=debug the reason behind
 every error code.")]
 pub struct Run {
-    /// Simulate these GPUs in place of the machine's: GPU[:OPTION...][,GPU...], such as gfx1100
+    /// Simulate these GPUs in place of the machine's: GPU[:OPTION...][,GPU...], as `rescl sim list` names them
     #[arg(long, value_name = "GPU", value_parser = checked_sim)]
     sim: Option<String>,
 

@@ -110,6 +110,16 @@ fn queries_bos_and_page_tables() {
 }
 
 #[test]
+fn chips_and_kernels() {
+    Program::build("chips.c").run_all();
+}
+
+#[test]
+fn lifetimes() {
+    Program::build("lifetimes.c").run_all();
+}
+
+#[test]
 fn submissions() {
     Program::build("submit.c").run_all();
 }
@@ -162,7 +172,7 @@ fn events<'a>(journal: &'a [Value], kind: &str) -> Vec<&'a Value> {
 #[test]
 fn the_journal_tells_a_jobs_story() {
     let program = Program::build("submit.c");
-    let journal = program.journal_of("a_job_keeps_what_is_closed_after_its_submission");
+    let journal = program.journal_of("a_job_keeps_what_is_removed_after_its_submission");
     let kinds: Vec<_> = journal
         .iter()
         .map(|e| e["event"].as_str().unwrap())

@@ -13,20 +13,56 @@ use std::time::Duration;
 /// The most GPUs on one simulated machine.
 pub const MAX_GPUS: usize = 16;
 
-/// Linux 6.12's `KMS_DRIVER_MINOR`.
-const NEWEST_DRM_MINOR: u64 = 61;
+/// The kernels that can be played.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linux {
+    V6_1,
+    V6_12,
+}
+
+impl Linux {
+    /// `KMS_DRIVER_MINOR`.
+    fn drm_minor(self) -> u32 {
+        match self {
+            Self::V6_1 => 49,
+            Self::V6_12 => 61,
+        }
+    }
+}
 
 /// Sizes in MiB: from enough for the kernel's own share, to 1 TiB.
 const MEMORY_MIB: RangeInclusive<u64> = 1..=1 << 20;
 
-const OPTIONS: &str = "no-pcie-atomics, no-kfd, no-access, job-timeout-ms=N, drm-minor=N, \
-                       gc=A.B.C, gtt-mib=N, vram-mib=N";
+/// Each option's syntax and effect.
+pub const OPTIONS: &[(&str, &str)] = &[
+    ("small-bar", "The CPU sees only 256 MiB of VRAM"),
+    ("no-pcie-atomics", "The bus carries no atomic operations"),
+    ("linux=6.1", "Linux 6.1 in place of 6.12"),
+    (
+        "partitioned",
+        "gfx942's seven spare render nodes, which fail to open",
+    ),
+    ("no-kfd", "The GPU is not in the KFD topology"),
+    ("no-access", "The user may not open the render node"),
+    ("job-timeout-ms=N", "The job time-out; 60000 by default"),
+    ("drm-minor=N", "Only the queries and flags up to DRM 3.N"),
+    (
+        "gc=A.B.C",
+        "Report this GC version, and change nothing else",
+    ),
+    ("gtt-mib=N", "The size of the GTT heap; 16384 by default"),
+    ("vram-mib=N", "The size of VRAM"),
+];
 
 /// One simulated GPU: a model, and what the options made of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuConfig {
     pub model: &'static Model,
+    pub linux: Linux,
     pub pcie_atomics: bool,
+    pub small_bar: bool,
+    /// Whether each die but the first has a render node, for a partition that is not in use.
+    pub partitioned: bool,
     /// Whether the GPU appears in KFD's topology.
     pub kfd: bool,
     /// Whether the user may open the render node.
@@ -43,7 +79,14 @@ pub struct GpuConfig {
 pub enum ConfigError {
     UnknownGpu(String),
     UnknownOption(String),
-    BadValue { option: String, expected: String },
+    BadValue {
+        option: String,
+        expected: String,
+    },
+    Impossible {
+        gpu: &'static str,
+        why: &'static str,
+    },
     TooManyGpus,
 }
 
@@ -59,11 +102,14 @@ impl fmt::Display for ConfigError {
                 )
             }
             Self::UnknownOption(option) => {
-                write!(f, "unknown option {option:?}; the options are: {OPTIONS}")
+                let names: Vec<_> = OPTIONS.iter().map(|(name, _)| *name).collect();
+                let names = names.join(", ");
+                write!(f, "unknown option {option:?}; the options are: {names}")
             }
             Self::BadValue { option, expected } => {
                 write!(f, "bad value in {option:?}: expected {expected}")
             }
+            Self::Impossible { gpu, why } => write!(f, "{gpu} {why}"),
             Self::TooManyGpus => write!(f, "more than {MAX_GPUS} GPUs"),
         }
     }
@@ -91,19 +137,43 @@ fn parse_gpu(text: &str) -> Result<GpuConfig, ConfigError> {
         .ok_or_else(|| ConfigError::UnknownGpu(name.to_owned()))?;
     let mut gpu = GpuConfig {
         model,
+        linux: Linux::V6_12,
         pcie_atomics: true,
+        small_bar: false,
+        partitioned: false,
         kfd: true,
         accessible: true,
         // The compute ring's default (amdgpu_device_get_job_timeout_settings).
         job_timeout: Duration::from_secs(60),
-        drm_minor: NEWEST_DRM_MINOR as u32,
+        drm_minor: Linux::V6_12.drm_minor(),
         gc: model.gc,
         // The kernel takes half of system memory; this is a machine with 32 GiB.
         gtt_mib: 16_384,
         vram_mib: model.vram_mib,
     };
     words.try_for_each(|option| apply(&mut gpu, option))?;
-    Ok(gpu)
+    gpu.drm_minor = gpu.drm_minor.min(gpu.linux.drm_minor());
+    match impossibility(&gpu) {
+        Some(why) => Err(ConfigError::Impossible {
+            gpu: model.name,
+            why,
+        }),
+        None => Ok(gpu),
+    }
+}
+
+/// Why no real machine has this GPU with these options.
+fn impossibility(gpu: &GpuConfig) -> Option<&'static str> {
+    let model = gpu.model;
+    if model.apu && (gpu.small_bar || !gpu.pcie_atomics) {
+        Some("is an APU, which has neither a BAR nor a bus between it and memory")
+    } else if gpu.linux == Linux::V6_1 && !model.in_linux_6_1 {
+        Some("is too new for Linux 6.1")
+    } else if gpu.partitioned && model.xccs == 1 {
+        Some("cannot be partitioned")
+    } else {
+        None
+    }
 }
 
 fn apply(gpu: &mut GpuConfig, option: &str) -> Result<(), ConfigError> {
@@ -117,12 +187,19 @@ fn apply(gpu: &mut GpuConfig, option: &str) -> Result<(), ConfigError> {
     };
     match option.split_once('=') {
         None if option == "no-pcie-atomics" => gpu.pcie_atomics = false,
+        None if option == "small-bar" => gpu.small_bar = true,
+        None if option == "partitioned" => gpu.partitioned = true,
+        Some(("linux", "6.1")) => gpu.linux = Linux::V6_1,
+        Some(("linux", "6.12")) => gpu.linux = Linux::V6_12,
+        Some(("linux", _)) => return Err(bad("6.1 or 6.12".to_owned())),
         None if option == "no-kfd" => gpu.kfd = false,
         None if option == "no-access" => gpu.accessible = false,
         Some(("job-timeout-ms", value)) => {
             gpu.job_timeout = Duration::from_millis(number(value, 1..=u32::MAX.into())?);
         }
-        Some(("drm-minor", value)) => gpu.drm_minor = number(value, 0..=NEWEST_DRM_MINOR)? as u32,
+        Some(("drm-minor", value)) => {
+            gpu.drm_minor = number(value, 0..=Linux::V6_12.drm_minor().into())? as u32;
+        }
         Some(("gtt-mib", value)) => gpu.gtt_mib = number(value, MEMORY_MIB)?,
         Some(("vram-mib", value)) => gpu.vram_mib = number(value, MEMORY_MIB)?,
         Some(("gc", value)) => {
@@ -152,23 +229,36 @@ mod tests {
     fn options_apply_to_their_own_gpu() {
         let gpus = parse(
             "gfx1100,gfx1100:no-pcie-atomics:no-kfd:no-access:job-timeout-ms=500\
-             :drm-minor=54:gc=9.4.2:gtt-mib=64:vram-mib=128",
+             :small-bar:linux=6.1:drm-minor=54:gc=9.4.2:gtt-mib=64:vram-mib=128",
         )
         .unwrap();
         assert_eq!(gpus[0], parse("gfx1100").unwrap()[0]);
         assert_eq!(gpus[0].job_timeout, Duration::from_secs(60));
         let expected = GpuConfig {
             model: gpus[0].model,
+            linux: Linux::V6_1,
             pcie_atomics: false,
+            small_bar: true,
+            partitioned: false,
             kfd: false,
             accessible: false,
             job_timeout: Duration::from_millis(500),
-            drm_minor: 54,
+            drm_minor: 49,
             gc: IpVersion::new(9, 4, 2),
             gtt_mib: 64,
             vram_mib: 128,
         };
         assert_eq!(gpus[1], expected);
+    }
+
+    #[test]
+    fn each_model_has_one_cu_mask_for_each_array() {
+        for model in MODELS {
+            let arrays = model.shader_engines * model.arrays_per_engine;
+            assert_eq!(model.active_cus.len(), arrays as usize, "{}", model.name);
+            let fits = |mask: &u32| mask >> model.cus_per_array == 0;
+            assert!(model.active_cus.iter().all(fits), "{}", model.name);
+        }
     }
 
     #[test]
@@ -184,6 +274,11 @@ mod tests {
             ("gfx1100:gtt-mib=0", "1 to"),
             ("gfx1100:drm-minor=99", "0 to 61"),
             ("gfx1100:job-timeout-ms=soon", "1 to"),
+            ("gfx1100:linux=5.15", "6.1 or 6.12"),
+            ("gfx1201:linux=6.1", "too new"),
+            ("gfx1151:small-bar", "APU"),
+            ("gfx1151:no-pcie-atomics", "APU"),
+            ("gfx90a:partitioned", "cannot be partitioned"),
             ("gfx1100:gc=11.0", "11.0.0"),
             (&["gfx1100"; 17].join(","), "more than 16"),
         ] {

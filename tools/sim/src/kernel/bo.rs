@@ -33,6 +33,8 @@ pub struct Bo {
     pages: OnceLock<Arc<Pages>>,
     /// Whether the BO counts against its heap. A userptr does from its first validation.
     placed: AtomicBool,
+    /// Whether a VRAM BO is where the CPU can reach it.
+    in_view: AtomicBool,
 }
 
 impl Bo {
@@ -54,6 +56,7 @@ impl Bo {
             mmap_offset: (device.mmap_offsets).fetch_add(request.bo_size, Ordering::Relaxed),
             pages: OnceLock::new(),
             placed: AtomicBool::new(false),
+            in_view: AtomicBool::new(false),
         }
     }
 
@@ -77,7 +80,39 @@ impl Bo {
     pub fn place(&self) {
         if !self.placed.swap(true, Ordering::Relaxed) {
             self.heap().demand.fetch_add(self.size, Ordering::Relaxed);
+            let (visible, vram) = (self.device.visible_vram.size, self.device.vram.size);
+            // The flag is dropped if it cannot be met (amdgpu_gem_create_ioctl).
+            let asked = self.flags & GEM_CREATE_CPU_ACCESS_REQUIRED != 0 && self.size < visible;
+            if self.placement == Placement::Vram && (asked || visible == vram) {
+                self.enter_view();
+            }
         }
+    }
+
+    /// Whether the BO was out of view until now.
+    fn enter_view(&self) -> bool {
+        let entered = !self.in_view.swap(true, Ordering::Relaxed);
+        if entered {
+            self.device
+                .visible_vram
+                .demand
+                .fetch_add(self.size, Ordering::Relaxed);
+        }
+        entered
+    }
+
+    /// Whether the CPU can reach the BO, after a move to visible VRAM or GTT if it needs one
+    /// (amdgpu_bo_fault_reserve_notify).
+    pub fn bring_into_view(&self) -> bool {
+        let device = self.device;
+        if self.size >= device.visible_vram.size.max(device.gtt.size) {
+            return false;
+        }
+        if self.placement == Placement::Vram && self.enter_view() {
+            device.cpu_faults.next();
+            device.bytes_moved.fetch_add(self.size, Ordering::Relaxed);
+        }
+        true
     }
 
     fn heap(&self) -> &Heap {
@@ -121,6 +156,12 @@ impl Drop for Bo {
     fn drop(&mut self) {
         if *self.placed.get_mut() {
             self.heap().demand.fetch_sub(self.size, Ordering::Relaxed);
+        }
+        if *self.in_view.get_mut() {
+            self.device
+                .visible_vram
+                .demand
+                .fetch_sub(self.size, Ordering::Relaxed);
         }
         if self.placement == Placement::Vram {
             lock(&self.device.vram_pages).remove(&self.id);

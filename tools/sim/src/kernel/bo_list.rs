@@ -45,13 +45,19 @@ impl File {
             }
             BO_LIST_OP_DESTROY => {
                 read_entries(&request)?;
-                lock(&self.handles).bo_lists.remove(request.list_handle);
+                let handles = &mut lock(&self.handles);
+                let old = handles.bo_lists.remove(request.list_handle);
+                old.iter()
+                    .flatten()
+                    .for_each(|bo| self.release(handles, bo));
                 Ok(0)
             }
             BO_LIST_OP_UPDATE => {
                 let bos = self.read_bo_list(&request)?;
-                let lists = &mut lock(&self.handles).bo_lists;
-                *lists.get_mut(request.list_handle).ok_or(Errno::ENOENT)? = bos;
+                let handles = &mut lock(&self.handles);
+                let list = handles.bo_lists.get_mut(request.list_handle);
+                let old = std::mem::replace(list.ok_or(Errno::ENOENT)?, bos);
+                old.iter().for_each(|bo| self.release(handles, bo));
                 Ok(request.list_handle)
             }
             other => (self.kernel).refuse(format_args!("BO_LIST: unknown operation {other}")),

@@ -117,7 +117,7 @@ impl File {
                 Ok(())
             }
             // Only the graphics ring acts on it.
-            CHUNK_ID_CP_GFX_SHADOW => {
+            CHUNK_ID_CP_GFX_SHADOW if self.device.since(53) => {
                 let flags = whole::<ChunkShadow>(data)?.flags;
                 let known = CS_CHUNK_CP_GFX_SHADOW_FLAGS_INIT_SHADOW;
                 self.kernel.check_flags("CP_GFX_SHADOW", flags, known)

@@ -37,7 +37,8 @@ impl File {
         handles.contexts.get(id).cloned().ok_or(Errno::EINVAL)
     }
 
-    /// An entity whose last job failed gives that error for ever (amdgpu_ctx_get_entity).
+    /// An entity whose last job failed gives that error for ever, except in Linux 6.1
+    /// (amdgpu_ctx_get_entity).
     pub(super) fn entity<'a>(
         &self,
         context: &'a Context,
@@ -50,7 +51,10 @@ impl File {
             ));
         }
         let entity = &context.compute[ring as usize];
-        entity.status().map(|()| entity)
+        match self.device.is_linux_6_1() {
+            true => Ok(entity),
+            false => entity.status().map(|()| entity),
+        }
     }
 
     /// The fences of a job, or `None` if it is so old that they are gone (amdgpu_ctx_get_fence).

@@ -1,20 +1,30 @@
 //! One GPU: its memory, and its history of resets.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
-use rescl_sim_config::GpuConfig;
+use rescl_sim_config::{GpuConfig, Linux};
 
 use super::Counter;
 use super::bo::Pages;
+use super::uapi::{HW_IP_NUM, HW_IP_VPE};
 use crate::{cp, lock};
+
+/// The aperture of a card whose BAR has not been resized.
+const SMALL_BAR_MIB: u64 = 256;
 
 pub struct Device {
     pub config: GpuConfig,
     pub engine: cp::Engine,
     pub vram: Heap,
+    /// The part of VRAM that the CPU can reach.
+    pub visible_vram: Heap,
     pub gtt: Heap,
+    /// The BOs that a CPU access moved into the CPU's reach, and their bytes.
+    pub cpu_faults: Counter,
+    pub bytes_moved: AtomicU64,
     /// The pages of the VRAM BOs that have any, by BO number.
     pub vram_pages: Mutex<BTreeMap<u64, Weak<Pages>>>,
     pub resets: Counter,
@@ -28,6 +38,12 @@ impl Device {
         Self {
             engine: cp::Engine::new(config.model),
             vram: Heap::new(config.vram_mib),
+            visible_vram: Heap::new(match config.small_bar {
+                true => config.vram_mib.min(SMALL_BAR_MIB),
+                false => config.vram_mib,
+            }),
+            cpu_faults: Counter::default(),
+            bytes_moved: AtomicU64::new(0),
             gtt: Heap::new(config.gtt_mib),
             vram_pages: Mutex::default(),
             resets: Counter::default(),
@@ -41,6 +57,29 @@ impl Device {
     /// Whether the simulated kernel has what came with this minor version (amdgpu_drv.c).
     pub fn since(&self, drm_minor: u32) -> bool {
         self.config.drm_minor >= drm_minor
+    }
+
+    pub fn is_linux_6_1(&self) -> bool {
+        self.config.linux == Linux::V6_1
+    }
+
+    /// AMDGPU_HW_IP_NUM.
+    pub fn ip_types(&self) -> u32 {
+        if self.is_linux_6_1() {
+            HW_IP_VPE
+        } else {
+            HW_IP_NUM
+        }
+    }
+
+    /// The 48-bit addresses that GEM_VA takes. The kernel keeps both ends for itself
+    /// (AMDGPU_VA_RESERVED_BOTTOM and _TOP, which were both AMDGPU_VA_RESERVED_SIZE).
+    pub fn user_addresses(&self) -> Range<u64> {
+        let (bottom, top) = match self.config.linux {
+            Linux::V6_1 => (2 << 20, 2 << 20),
+            Linux::V6_12 => (64 << 10, (4 << 20) + (64 << 10)),
+        };
+        bottom..(1 << 48) - top
     }
 
     pub fn count_vram_loss(&self) {

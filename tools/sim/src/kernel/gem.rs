@@ -132,7 +132,29 @@ impl File {
             bo: bo.describe(),
             busy: self.is_listed_by_a_job(&bo),
         });
+        self.release(&handles, &bo);
         Ok(())
+    }
+
+    /// Follows the loss of a reference to `bo`. A job's fence keeps the memory of a BO that it
+    /// lists, but a userptr's pages are held only by its MMU notifier, and that goes with the last
+    /// reference (amdgpu_gem_object_free). Linux may then move or reuse them under the job.
+    pub(super) fn release(&self, handles: &Handles, bo: &Bo) {
+        let Some((range, _)) = bo.userptr() else {
+            return;
+        };
+        let in_lists = handles.bo_lists.values().flatten();
+        let mut references = handles.bos.get(bo.handle).into_iter().chain(in_lists);
+        if references.any(|other| other.id == bo.id) {
+            return;
+        }
+        for job in self.kernel.unfinished_jobs(|job| job.lists(bo)) {
+            job.condemned.get_or_init(|| format!(
+                "userptr BO {} at {:#x} was freed while the job listed it, so nothing holds its pages",
+                bo.handle, range.start
+            ));
+            job.halt();
+        }
     }
 
     pub(super) fn is_listed_by_a_job(&self, bo: &Bo) -> bool {
@@ -177,6 +199,13 @@ impl File {
         let bo = bo.ok_or(Errno::EINVAL)?;
         let shared = flags & libc::MAP_SHARED != 0;
         require(shared && len as u64 <= bo.size, Errno::EINVAL)?;
+        if !bo.bring_into_view() {
+            // The kernel lets the mapping be made, and answers its first use with SIGBUS.
+            return self.kernel.refuse(format_args!(
+                "mmap: BO {} fits neither the VRAM that the CPU can see nor GTT",
+                bo.handle
+            ));
+        }
         let pages = bo.host_address()? as *mut c_void;
         let placing = flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE);
         let reserve = placing | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;

@@ -39,6 +39,10 @@ impl<T> Ids<T> {
         self.slots.get_mut(id.checked_sub(1)? as usize)?.as_mut()
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.slots.iter().flatten()
+    }
+
     pub fn remove(&mut self, id: u32) -> Option<T> {
         let value = self.slots.get_mut(id.checked_sub(1)? as usize)?.take()?;
         self.free.insert(id);

@@ -1,5 +1,8 @@
 //! AMDGPU_INFO (amdgpu_info_ioctl).
 
+use std::mem::offset_of;
+use std::sync::atomic::Ordering;
+
 use nix::errno::Errno;
 use rescl_sim_config::IpVersion;
 
@@ -14,7 +17,7 @@ use crate::lock;
 /// AMDGPU_VM_RESERVED_VRAM.
 const RESERVED_VRAM: u64 = 8 << 20;
 
-/// The dword offset at which userspace reads GB_ADDR_CONFIG (soc21_allowed_read_registers).
+/// The dword offset at which userspace reads GB_ADDR_CONFIG on every chip (soc15_read_register).
 const GB_ADDR_CONFIG: u32 = 0x263e;
 
 impl File {
@@ -24,25 +27,27 @@ impl File {
         let reply = |bytes: &[u8]| user::write_bytes(out, &bytes[..bytes.len().min(room)]);
         let device = self.device;
         let vram = heap_info(&device.vram, RESERVED_VRAM);
+        let hidden = device.vram.size - device.visible_vram.size;
+        let visible = heap_info(&device.visible_vram, RESERVED_VRAM.saturating_sub(hidden));
+        let model = device.config.model;
         let gtt = heap_info(&device.gtt, 0);
         let [first, second, third, _] = request._arguments;
         match request.query {
             INFO_ACCEL_WORKING => reply(1u32.as_bytes()),
-            INFO_DEV_INFO => reply(self.device_info().as_bytes()),
+            INFO_DEV_INFO => reply(&self.device_info().as_bytes()[..self.device_info_size()]),
             INFO_HW_IP_INFO => reply(self.hw_ip_info(first, second)?.as_bytes()),
             INFO_HW_IP_COUNT => match first {
-                HW_IP_GFX | HW_IP_COMPUTE => reply(1u32.as_bytes()),
-                HW_IP_DMA => reply(device.config.model.sdma_engines.as_bytes()),
+                HW_IP_GFX | HW_IP_COMPUTE => reply(model.xccs.as_bytes()),
+                HW_IP_DMA => reply(model.sdma_engines.as_bytes()),
                 _ => Err(Errno::EINVAL),
             },
             INFO_FW_VERSION => reply(self.firmware(first, second, third)?.as_bytes()),
             INFO_READ_MMR_REG => reply(&self.read_registers(first, second, third)?),
             INFO_TIMESTAMP => reply(device.engine.clock().as_bytes()),
-            // The BAR is large: all of VRAM is visible.
             INFO_MEMORY => reply(
                 InfoMemory {
                     vram,
-                    cpu_accessible_vram: vram,
+                    cpu_accessible_vram: visible,
                     gtt,
                 }
                 .as_bytes(),
@@ -50,17 +55,17 @@ impl File {
             INFO_VRAM_GTT => reply(
                 InfoVramGtt {
                     vram_size: vram.usable_heap_size,
-                    vram_cpu_accessible_size: vram.usable_heap_size,
+                    vram_cpu_accessible_size: visible.usable_heap_size,
                     gtt_size: gtt.usable_heap_size,
                 }
                 .as_bytes(),
             ),
-            INFO_VRAM_USAGE | INFO_VIS_VRAM_USAGE => reply(vram.heap_usage.as_bytes()),
+            INFO_VRAM_USAGE => reply(vram.heap_usage.as_bytes()),
+            INFO_VIS_VRAM_USAGE => reply(visible.heap_usage.as_bytes()),
             INFO_GTT_USAGE => reply(gtt.heap_usage.as_bytes()),
-            // BOs never move.
-            INFO_NUM_BYTES_MOVED | INFO_NUM_EVICTIONS | INFO_NUM_VRAM_CPU_PAGE_FAULTS => {
-                reply(0u64.as_bytes())
-            }
+            INFO_NUM_BYTES_MOVED => reply(device.bytes_moved.load(Ordering::Relaxed).as_bytes()),
+            INFO_NUM_VRAM_CPU_PAGE_FAULTS => reply(device.cpu_faults.get().as_bytes()),
+            INFO_NUM_EVICTIONS => reply(0u64.as_bytes()),
             INFO_VRAM_LOST_COUNTER => reply((device.vram_losses.get() as u32).as_bytes()),
             // There is no video block, so no codec is valid.
             INFO_VIDEO_CAPS => match first {
@@ -69,6 +74,7 @@ impl File {
                 }
                 _ => Err(Errno::EINVAL),
             },
+            INFO_MAX_IBS if device.is_linux_6_1() => Err(Errno::EINVAL),
             INFO_MAX_IBS => reply(MAX_IBS.as_bytes()),
             INFO_GPUVM_FAULT => {
                 require(device.since(55), Errno::EINVAL)?;
@@ -81,11 +87,23 @@ impl File {
 
     /// A block that the GPU lacks answers with zeros (amdgpu_hw_ip_info).
     fn hw_ip_info(&self, ip_type: u32, instance: u32) -> Result<InfoHwIp> {
-        require(instance == 0 && ip_type < HW_IP_NUM, Errno::EINVAL)?;
+        require(
+            instance == 0 && ip_type < self.device.ip_types(),
+            Errno::EINVAL,
+        )?;
         let config = &self.device.config;
-        let (version, ib_start_alignment, ib_size_alignment) = match ip_type {
-            HW_IP_GFX | HW_IP_COMPUTE => (config.gc, IB_ALIGNMENT, IB_ALIGNMENT),
-            HW_IP_DMA => (config.model.sdma, 256, 4),
+        let model = config.model;
+        // A chip with no graphics ring still reports the block's version.
+        let rings = match ip_type {
+            HW_IP_GFX => model.graphics.into(),
+            HW_IP_DMA => model.sdma_engines.min(entity_count(ip_type)),
+            _ => entity_count(ip_type),
+        };
+        let (version, block_minor, ib_start_alignment, ib_size_alignment) = match ip_type {
+            HW_IP_GFX | HW_IP_COMPUTE => {
+                (config.gc, model.gc_block_minor, IB_ALIGNMENT, IB_ALIGNMENT)
+            }
+            HW_IP_DMA => (model.sdma, model.sdma_block_minor, 256, 4),
             _ => return Ok(InfoHwIp::default()),
         };
         let IpVersion {
@@ -96,11 +114,11 @@ impl File {
         let discovered = u32::from_be_bytes([0, major, minor, revision]);
         Ok(InfoHwIp {
             hw_ip_version_major: major.into(),
-            hw_ip_version_minor: minor.into(),
+            hw_ip_version_minor: block_minor,
             capabilities_flags: 0,
             ib_start_alignment,
             ib_size_alignment,
-            available_rings: (1 << entity_count(ip_type)) - 1,
+            available_rings: (1 << rings) - 1,
             ip_discovery_version: if self.device.since(48) { discovered } else { 0 },
         })
     }
@@ -137,17 +155,31 @@ impl File {
         Ok(values)
     }
 
+    /// The structure has grown, and the kernel leaves the rest of a longer one as it was.
+    fn device_info_size(&self) -> usize {
+        match self.device.config.drm_minor {
+            ..50 => offset_of!(InfoDevice, min_engine_clock),
+            50..52 => offset_of!(InfoDevice, tcp_cache_size),
+            52 => offset_of!(InfoDevice, shadow_alignment),
+            _ => size_of::<InfoDevice>(),
+        }
+    }
+
     fn device_info(&self) -> InfoDevice {
         let model = self.device.config.model;
-        // Engines 4 and up use the columns that their missing arrays leave (gfx_v11_0_get_cu_info).
+        let addresses = self.device.user_addresses();
+        // Engines 4 and up use the columns that the first four leave (gfx_v9_0_get_cu_info,
+        // gfx_v11_0_get_cu_info). It shows one die, though the count of CUs is of them all.
         let mut cu_bitmap = [[0; 4]; 4];
-        for engine in 0..model.shader_engines as usize {
-            for array in 0..model.arrays_per_engine as usize {
-                cu_bitmap[engine % 4][array + engine / 4 * 2] = (1 << model.cus_per_array) - 1;
+        for engine in 0..model.shader_engines {
+            for array in 0..model.arrays_per_engine {
+                let column = array + engine / 4 * model.arrays_per_engine;
+                cu_bitmap[engine as usize % 4][column as usize] = model.cu_mask(engine, array);
             }
         }
         let mut info = InfoDevice {
             device_id: model.pci_device.into(),
+            chip_rev: model.chip_revision,
             external_rev: model.external_revision,
             pci_rev: model.pci_revision.into(),
             family: model.family,
@@ -158,10 +190,17 @@ impl File {
             max_memory_clock: u64::from(model.memory_mhz) * 1000,
             cu_active_number: model.compute_units(),
             cu_bitmap,
+            // gfx11 and later have no always-on CUs.
+            cu_ao_bitmap: if model.gc.major < 11 {
+                cu_bitmap
+            } else {
+                Default::default()
+            },
+            ids_flags: if model.apu { IDS_FLAGS_FUSION } else { 0 },
             enabled_rb_pipes_mask: (1 << model.render_backends) - 1,
             num_rb_pipes: model.render_backends,
             num_hw_gfx_contexts: 8,
-            virtual_address_offset: vm::LOWEST,
+            virtual_address_offset: addresses.start,
             virtual_address_max: vm::HOLE.start,
             virtual_address_alignment: PAGE as u32,
             pte_fragment_size: 2 << 20,
@@ -173,7 +212,7 @@ impl File {
             num_cu_per_sh: model.cus_per_array,
             num_tcc_blocks: model.l2_blocks,
             high_va_offset: vm::HOLE.end,
-            high_va_max: vm::HOLE.end | vm::LIMIT,
+            high_va_max: vm::HOLE.end | addresses.end,
             ..InfoDevice::default()
         };
         if self.device.since(50) {
@@ -181,12 +220,12 @@ impl File {
             info.min_memory_clock = info.max_memory_clock;
         }
         if self.device.since(51) {
-            (info.pcie_gen, info.pcie_num_lanes) = (4, 16);
+            (info.pcie_gen, info.pcie_num_lanes) = (model.pcie_generation, 16);
         }
         if self.device.since(52) {
             let kib = &model.cache_kib;
             info.tcp_cache_size = kib.vector;
-            info.num_sqc_per_wgp = 1;
+            info.num_sqc_per_wgp = (kib.scalar != 0).into();
             info.sqc_data_cache_size = kib.scalar;
             info.sqc_inst_cache_size = kib.instruction;
             info.gl1c_cache_size = kib.l1;

@@ -50,6 +50,8 @@ pub struct Job {
     pub guilty: Arc<AtomicBool>,
     /// Pages that stand in for host memory which vanished under the job.
     pub stand_ins: Mutex<Vec<super::rescue::StandIn>>,
+    /// What the application did that makes the rest of the job unsafe.
+    pub condemned: std::sync::OnceLock<String>,
     vram_losses: u64,
     vm: Arc<Mutex<Vm>>,
     /// Mappings that were removed after the submission. Lock it after `vm`.
@@ -84,6 +86,7 @@ impl Job {
             finished: Arc::default(),
             guilty: context.guilty.clone(),
             stand_ins: Mutex::default(),
+            condemned: Default::default(),
             vram_losses: context.vram_losses,
             vm: file.vm.clone(),
             kept: Mutex::default(),
@@ -153,7 +156,7 @@ impl Job {
     /// Why an access was refused, for the journal and in words.
     fn diagnose(&self, address: u64, access: Access) -> (Cause, String) {
         let Some(mapping) = self.mapping_at(address) else {
-            return (Cause::Unmapped, "nothing is mapped there".into());
+            return (Cause::Unmapped, lock(&self.vm).explain_hole(address));
         };
         let bo = &mapping.bo;
         let name = format!("BO {} ({} bytes)", bo.handle, bo.size);
@@ -186,8 +189,7 @@ unsafe impl AddressSpace for Job {
             touched.store(true, Ordering::Relaxed);
         }
         // L2 performs atomics on what it caches. Only uncached system memory needs the bus to.
-        let over_pcie =
-            bo.placement != Placement::Vram && mapping.flags & VM_MTYPE_MASK == VM_MTYPE_UC;
+        let over_pcie = bo.placement != Placement::Vram && mapping.mtype == VM_MTYPE_UC;
         Some(Window {
             start: GpuAddress(mapping.start),
             len: mapping.size,

@@ -16,6 +16,7 @@ mod ids;
 mod info;
 mod ioctl;
 mod job;
+mod mtype;
 mod rescue;
 mod scheduler;
 mod syncobj;

@@ -143,6 +143,8 @@ impl Shared {
             if let Some((job, deadline)) = &*lock(&self.running) {
                 match deadline.checked_duration_since(Instant::now()) {
                     Some(left) => sleep = left,
+                    // Linux 6.1's compute rings have no soft recovery.
+                    None if job.device.is_linux_6_1() => job.halt(),
                     None => job.kill_waves(),
                 }
             }
@@ -162,7 +164,10 @@ impl Shared {
             .and(self.status())
             .and_then(|()| {
                 *lock(&self.running) = Some((job.clone(), Instant::now() + timeout));
-                let outcome = execute(&job);
+                let mut outcome = execute(&job);
+                if let Some(reason) = job.condemned.get() {
+                    outcome = Err(Hang::Violation(reason.clone()));
+                }
                 *lock(&self.running) = None;
                 conclude(&job, sequence, outcome)
             });
@@ -213,6 +218,11 @@ fn conclude(job: &Job, sequence: u64, outcome: std::result::Result<(), Hang>) ->
     // The ring was emptied by a reset (drm_sched_start).
     require(!job.is_stale(), Errno::ECANCELED)?;
     let timeout = job.device.config.job_timeout;
+    // A halted job may have had nothing left but its shader.
+    let outcome = outcome.and_then(|()| match job.halted() {
+        true => Err(Hang::Stuck("its last packet".into())),
+        false => Ok(()),
+    });
     let Err(hang) = outcome else {
         if let Some(fence) = &job.user_fence {
             fence.write(sequence);
@@ -233,6 +243,14 @@ fn conclude(job: &Job, sequence: u64, outcome: std::result::Result<(), Hang>) ->
     }
     // Killing waves does not move a stuck command processor (drm_sched_increase_karma).
     job.guilty.store(true, Ordering::SeqCst);
+    if job.device.is_linux_6_1() {
+        // The whole GPU is reset, and the job cancelled (drm_sched_resubmit_jobs).
+        job.device.count_vram_loss();
+        let victims = job.kernel.unfinished_jobs(Job::is_stale);
+        victims.iter().for_each(|victim| victim.halt());
+        job.device.wipe_vram();
+        return Err(Errno::ECANCELED);
+    }
     job.device.resets.next();
     Err(Errno::ETIME)
 }

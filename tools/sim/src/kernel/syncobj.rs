@@ -198,7 +198,12 @@ impl File {
     ) -> Result<SyncobjTimelineWait> {
         let patient = WAIT_FLAGS_WAIT_FOR_SUBMIT | WAIT_FLAGS_WAIT_AVAILABLE;
         // The deadline is a hint for clock speeds.
-        let known = patient | WAIT_FLAGS_WAIT_ALL | WAIT_FLAGS_WAIT_DEADLINE;
+        let deadline = if self.device.is_linux_6_1() {
+            0
+        } else {
+            WAIT_FLAGS_WAIT_DEADLINE
+        };
+        let known = patient | WAIT_FLAGS_WAIT_ALL | deadline;
         let flags = request.flags;
         self.kernel.check_flags("syncobj wait", flags, known)?;
         if request.count_handles == 0 {

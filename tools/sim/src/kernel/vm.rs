@@ -1,21 +1,22 @@
 //! GPUVM: a file's page tables, and GEM_VA (amdgpu_vm.c, amdgpu_gem_va_ioctl).
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use nix::errno::Errno;
 use rescl_sim_shader::Access;
 
-use super::bo::Bo;
+use super::bo::{Bo, Placement};
+use super::mtype;
 use super::uapi::*;
 use super::{File, PAGE, Result, require};
 use crate::cp::{ADDRESS_MASK, sign_extend};
 use crate::journal::{self, Event};
 use crate::lock;
 
-/// The kernel keeps both ends for itself (AMDGPU_VA_RESERVED_BOTTOM and _TOP).
-pub const LOWEST: u64 = 64 << 10;
-pub const LIMIT: u64 = (1 << 48) - (4 << 20) - (64 << 10);
+/// How many removed mappings a VM remembers, to explain faults.
+const REMEMBERED: usize = 256;
+
 /// AMDGPU_GMC_HOLE_START and _END.
 pub const HOLE: std::ops::Range<u64> = 1 << 47..0xffff_8000_0000_0000;
 
@@ -26,6 +27,8 @@ pub struct Mapping {
     pub size: u64,
     pub offset: u64,
     pub flags: u32,
+    /// The `VM_MTYPE_*` in the page tables, which may not be the one in `flags`.
+    pub mtype: u32,
     pub bo: Arc<Bo>,
 }
 
@@ -89,11 +92,24 @@ pub struct Vm {
     pub mappings: Mappings,
     /// Each mapping's BO number and start.
     by_bo: BTreeSet<(u64, u64)>,
+    /// The latest mappings to go, oldest first, each with its BO's handle.
+    removed: VecDeque<(std::ops::Range<u64>, u32)>,
     /// The last fault. Nothing clears it (amdgpu_vm_update_fault_cache).
     pub fault: InfoFault,
 }
 
 impl Vm {
+    /// Why nothing is mapped at `address`.
+    pub fn explain_hole(&self, address: u64) -> String {
+        let mut newest_first = self.removed.iter().rev();
+        match newest_first.find(|(range, _)| range.contains(&address)) {
+            Some((_, handle)) => {
+                format!("nothing is mapped there since BO {handle} was freed or unmapped")
+            }
+            None => "nothing is mapped there".into(),
+        }
+    }
+
     pub fn mappings_of(&self, bo: &Bo) -> impl Iterator<Item = &Mapping> {
         let starts = self.by_bo.range((bo.id, 0)..(bo.id + 1, 0));
         starts.map(|(_, start)| &self.mappings.0[start])
@@ -110,9 +126,13 @@ fn verify(start: u64, offset: u64, size: u64, limit: u64) -> Result<()> {
 impl File {
     pub(super) fn gem_va(&self, request: GemVa) -> Result<()> {
         let (address, size) = (request.va_address, request.map_size);
-        require(address >= LOWEST && !HOLE.contains(&address), Errno::EINVAL)?;
+        let allowed = self.device.user_addresses();
+        require(
+            address >= allowed.start && !HOLE.contains(&address),
+            Errno::EINVAL,
+        )?;
         let start = address & ADDRESS_MASK;
-        let end = start.checked_add(size).filter(|end| *end <= LIMIT);
+        let end = start.checked_add(size).filter(|end| *end <= allowed.end);
         let end = end.ok_or(Errno::EINVAL)?;
         // PRT is valid too, but not modelled. DELAY_UPDATE cannot be observed: the tables are
         // up to date by the next submission that may use the BO.
@@ -137,11 +157,13 @@ impl File {
                 if request.operation == VA_OP_REPLACE {
                     self.clear(vm, start, end);
                 }
+                let in_vram = bo.placement == Placement::Vram;
                 let mapping = Mapping {
                     start,
                     size,
                     offset,
                     flags: request.flags,
+                    mtype: mtype::effective(&self.device.config, request.flags, in_vram),
                     bo,
                 };
                 require(self.map(vm, mapping), Errno::EINVAL)
@@ -182,6 +204,10 @@ impl File {
         };
         let bo = &mapping.bo;
         vm.by_bo.remove(&(bo.id, start));
+        if vm.removed.len() == REMEMBERED {
+            vm.removed.pop_front();
+        }
+        vm.removed.push_back((start..mapping.end(), bo.handle));
         for job in (self.kernel).unfinished_jobs(|job| job.file == self.id && job.may_use(bo)) {
             job.keep(mapping.clone());
         }

@@ -123,12 +123,15 @@ impl Found {
                 let filled = file.write_all(text.as_bytes()).and_then(|()| file.rewind());
                 return filled.map(|()| file.into_raw_fd()).or(Err(Errno::ENOMEM));
             }
-            Node::Device { gpu: Some(gpu), .. } => {
+            Node::Device { gpu: Ok(gpu), .. } => {
                 let fd = memory_file(RENDER_NAME, flags)?.into_raw_fd();
                 let file = Box::new(self.process.kernel.open(*gpu));
                 (fd, Object::Render { file, writable })
             }
-            Node::File(_) | Node::Device { gpu: None, .. } => return Err(Errno::EACCES),
+            Node::Device {
+                gpu: Err(errno), ..
+            } => return Err(*errno),
+            Node::File(_) => return Err(Errno::EACCES),
         };
         self.process.adopt(fd, self.path, object);
         Ok(fd)

@@ -20,8 +20,11 @@ pub fn mode(node: &Node) -> u32 {
         Node::Directory => libc::S_IFDIR | 0o755,
         Node::File(_) => libc::S_IFREG | 0o444,
         Node::Link(_) => libc::S_IFLNK | 0o777,
-        Node::Device { gpu: Some(_), .. } => libc::S_IFCHR | 0o666,
-        Node::Device { gpu: None, .. } => libc::S_IFCHR | 0o660,
+        Node::Device {
+            gpu: Err(nix::errno::Errno::EACCES),
+            ..
+        } => libc::S_IFCHR | 0o660,
+        Node::Device { .. } => libc::S_IFCHR | 0o666,
     }
 }
 

@@ -1,8 +1,9 @@
 //! What the simulated machine has in /dev and /sys.
 
-use rescl_sim_config::GpuConfig;
+use nix::errno::Errno;
+use rescl_sim_config::{GpuConfig, Linux};
 
-use super::tree::{DRM_MAJOR, Node, PCI_DOMAIN, PCI_ROOT, Tree};
+use super::tree::{DRM_MAJOR, Node, PARTITIONS, PCI_DOMAIN, PCI_ROOT, Tree};
 
 const AMD: u32 = 0x1002;
 const FIRST_RENDER_MINOR: u32 = 128;
@@ -13,24 +14,43 @@ const LINK_ENABLED: u64 = 1;
 const LINK_NON_COHERENT: u64 = 1 << 1;
 const LINK_NO_ATOMICS: u64 = 1 << 2 | 1 << 3;
 
+/// A GPU, and where the machine has it.
+struct Placed<'a> {
+    gpu: &'a GpuConfig,
+    /// Its number in `RESCL_SIM`.
+    index: usize,
+    /// The minor of its primary node. That of its render node is as far above the first.
+    card: u32,
+}
+
+impl Placed<'_> {
+    fn pci_bus(&self) -> u32 {
+        self.index as u32 + 1
+    }
+}
+
 pub fn build(gpus: &[GpuConfig]) -> Tree {
     let mut tree = Tree::default();
+    let mut in_kfd = Vec::new();
+    let (mut cards, mut partitions) = (0, 0);
     for (index, gpu) in gpus.iter().enumerate() {
-        add_pci_device(&mut tree, index, gpu);
+        let placed = Placed {
+            gpu,
+            index,
+            card: cards,
+        };
+        add_pci_device(&mut tree, &placed);
+        cards += 1;
+        for _ in (1..gpu.model.xccs).filter(|_| gpu.partitioned) {
+            add_spare_partition(&mut tree, partitions, cards);
+            (cards, partitions) = (cards + 1, partitions + 1);
+        }
+        in_kfd.extend(gpu.kfd.then_some(placed));
     }
-    let in_kfd: Vec<_> = gpus.iter().enumerate().filter(|(_, gpu)| gpu.kfd).collect();
     if !in_kfd.is_empty() {
         add_topology(&mut tree, &in_kfd);
     }
     tree
-}
-
-fn pci_bus(index: usize) -> u64 {
-    index as u64 + 1
-}
-
-fn render_minor(index: usize) -> u32 {
-    FIRST_RENDER_MINOR + index as u32
 }
 
 /// Adds a link within /sys. Like sysfs's own, it is relative.
@@ -40,12 +60,19 @@ fn link(tree: &mut Tree, path: String, target: &str) {
     tree.add(path, Node::Link(target));
 }
 
-fn add_pci_device(tree: &mut Tree, index: usize, gpu: &GpuConfig) {
-    let slot = format!("{PCI_DOMAIN:04x}:{:02x}:00.0", pci_bus(index));
+fn add_pci_device(tree: &mut Tree, placed: &Placed) {
+    let gpu = placed.gpu;
+    // A VGA controller, a display controller with no VGA, or a processing accelerator.
+    let class = match (gpu.model.graphics && !gpu.model.apu, gpu.model.xccs) {
+        (true, _) => 0x03_0000,
+        (false, 1) => 0x03_8000,
+        _ => 0x12_0000,
+    };
+    let slot = format!("{PCI_DOMAIN:04x}:{:02x}:00.0", placed.pci_bus());
     let device = format!("{PCI_ROOT}/{slot}");
     let (id, revision) = (gpu.model.pci_device, gpu.model.pci_revision);
     let uevent = format!(
-        "DRIVER=amdgpu\nPCI_CLASS=30000\nPCI_ID={AMD:04X}:{id:04X}\n\
+        "DRIVER=amdgpu\nPCI_CLASS={class:X}\nPCI_ID={AMD:04X}:{id:04X}\n\
          PCI_SUBSYS_ID={AMD:04X}:{id:04X}\nPCI_SLOT_NAME={slot}"
     );
     for (name, text) in [
@@ -54,7 +81,7 @@ fn add_pci_device(tree: &mut Tree, index: usize, gpu: &GpuConfig) {
         ("subsystem_vendor", format!("{AMD:#06x}")),
         ("subsystem_device", format!("{id:#06x}")),
         ("revision", format!("{revision:#04x}")),
-        ("class", "0x030000".into()),
+        ("class", format!("{class:#08x}")),
         ("uevent", uevent),
     ] {
         tree.add(format!("{device}/{name}"), Node::File(text + "\n"));
@@ -66,15 +93,27 @@ fn add_pci_device(tree: &mut Tree, index: usize, gpu: &GpuConfig) {
         "/sys/bus/pci/drivers/amdgpu",
     );
 
+    let opens = gpu.accessible.then_some(placed.index).ok_or(Errno::EACCES);
+    add_drm_nodes(tree, &device, placed.card, opens);
+}
+
+/// Every partition that a GPU could have has nodes, on a platform device with no PCI identity
+/// (amdgpu_xcp_dev_alloc). Those not in use cannot be opened (amdgpu_xcp_open_device).
+fn add_spare_partition(tree: &mut Tree, number: u32, card: u32) {
+    let device = format!("{PARTITIONS}{number}");
+    let uevent = format!("MODALIAS=platform:amdgpu_xcp_{number}\n");
+    tree.add(format!("{device}/uevent"), Node::File(uevent));
+    link(tree, format!("{device}/subsystem"), "/sys/bus/platform");
+    add_drm_nodes(tree, &device, card, Err(Errno::ENOENT));
+}
+
+fn add_drm_nodes(tree: &mut Tree, device: &str, card: u32, opens: Result<usize, Errno>) {
+    let slot = device.rsplit('/').next().unwrap_or_default();
+    let render = FIRST_RENDER_MINOR + card;
     // libdrm tells GPUs apart by their primary nodes, so those exist, for some other user.
-    let (card, render) = (index as u32, render_minor(index));
     for (name, minor, gpu) in [
-        (format!("card{card}"), card, None),
-        (
-            format!("renderD{render}"),
-            render,
-            gpu.accessible.then_some(index),
-        ),
+        (format!("card{card}"), card, Err(Errno::EACCES)),
+        (format!("renderD{render}"), render, opens),
     ] {
         let node = format!("{device}/drm/{name}");
         let number = format!("{DRM_MAJOR}:{minor}");
@@ -117,8 +156,8 @@ const IO_LINK: &str = "type version_major version_minor node_from node_to weight
     max_latency min_bandwidth max_bandwidth recommended_transfer_size \
     recommended_sdma_engine_id_mask flags";
 
-/// Node 0 is the CPU. `gpus` holds each GPU with its place among the render nodes.
-fn add_topology(tree: &mut Tree, gpus: &[(usize, &GpuConfig)]) {
+/// Node 0 is the CPU.
+fn add_topology(tree: &mut Tree, gpus: &[Placed]) {
     link(
         tree,
         "/sys/class/kfd/kfd".into(),
@@ -135,10 +174,11 @@ fn add_topology(tree: &mut Tree, gpus: &[(usize, &GpuConfig)]) {
     ];
     let cpu = properties(&format!("{NODE} max_engine_clk_ccompute"), &cpu);
     add_node(tree, 0, 0, "", cpu);
-    for (node, (index, gpu)) in (1..).zip(gpus) {
+    for (node, placed) in (1..).zip(gpus) {
+        let gpu = placed.gpu;
         // The real id is a 16-bit hash of the GPU's place on the bus.
-        let id = 0x5150 + *index as u64;
-        add_node(tree, node, id, "ip discovery", gpu_properties(*index, gpu));
+        let id = 0x5150 + placed.index as u64;
+        add_node(tree, node, id, gpu.model.asic_name, gpu_properties(placed));
         // Only the GPU's own link says whether it has atomics; the CPU's tells of the GPU as a
         // completer (kfd_set_iolink_no_atomics).
         let atomics = if gpu.pcie_atomics { 0 } else { LINK_NO_ATOMICS };
@@ -169,8 +209,8 @@ fn add_io_link(tree: &mut Tree, number: u64, (from, to): (u64, u64), flags: u64)
     tree.add(path, properties(IO_LINK, &values));
 }
 
-fn gpu_properties(index: usize, gpu: &GpuConfig) -> Node {
-    let model = gpu.model;
+fn gpu_properties(placed: &Placed) -> Node {
+    let model = placed.gpu.model;
     let values = [
         ("simd_count", model.compute_units() * model.simds_per_cu),
         ("io_links_count", 1),
@@ -180,7 +220,7 @@ fn gpu_properties(index: usize, gpu: &GpuConfig) -> Node {
         ("wave_front_size", model.wave_size),
         (
             "array_count",
-            model.shader_engines * model.arrays_per_engine,
+            model.xccs * model.shader_engines * model.arrays_per_engine,
         ),
         ("simd_arrays_per_engine", model.arrays_per_engine),
         ("cu_per_simd_array", model.cus_per_array),
@@ -189,16 +229,19 @@ fn gpu_properties(index: usize, gpu: &GpuConfig) -> Node {
         ("gfx_target_version", model.gfx_target_version),
         ("vendor_id", AMD),
         ("device_id", model.pci_device.into()),
-        ("location_id", (pci_bus(index) as u32) << 8),
+        ("location_id", placed.pci_bus() << 8),
         ("domain", PCI_DOMAIN),
-        ("drm_render_minor", render_minor(index)),
+        ("drm_render_minor", FIRST_RENDER_MINOR + placed.card),
         ("num_sdma_engines", model.sdma_engines),
         ("max_engine_clk_fcompute", model.engine_mhz),
         ("fw_version", model.cp_firmware.0),
-        ("num_xcc", 1),
+        ("num_xcc", model.xccs),
     ];
+    let names = format!("{NODE} {GPU_NODE} max_engine_clk_ccompute");
+    let too_new = ["cwsr_size", "ctl_stack_size", "debug_prop", "num_xcc"];
+    let known = |name: &&str| placed.gpu.linux != Linux::V6_1 || !too_new.contains(name);
     properties(
-        &format!("{NODE} {GPU_NODE} max_engine_clk_ccompute"),
+        &names.split(' ').filter(known).collect::<Vec<_>>().join(" "),
         &values.map(|(name, value)| (name, value.into())),
     )
 }

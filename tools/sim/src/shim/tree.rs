@@ -8,6 +8,9 @@ use nix::errno::Errno;
 pub const PCI_DOMAIN: u32 = 0x0515;
 pub const PCI_ROOT: &str = "/sys/devices/pci0515:00";
 
+/// The start of the paths of the platform devices that stand for partitions.
+pub const PARTITIONS: &str = "/sys/devices/platform/amdgpu_xcp_";
+
 /// The character major of DRM.
 pub const DRM_MAJOR: u32 = 226;
 
@@ -25,10 +28,10 @@ pub enum Node {
     Directory,
     File(String),
     Link(String),
-    /// A DRM node. `gpu` is the one it opens, or `None` if the user may not open it.
+    /// A DRM node. `gpu` is the one it opens, or the error that opening it gives.
     Device {
         minor: u32,
-        gpu: Option<usize>,
+        gpu: Result<usize, Errno>,
     },
 }
 
@@ -53,7 +56,9 @@ fn is_claimed(path: &str) -> bool {
         let rest = path.strip_prefix(root);
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     };
-    path.starts_with("/sys/dev/char/226:") || CLAIMED.iter().any(below)
+    path.starts_with("/sys/dev/char/226:")
+        || path.starts_with(PARTITIONS)
+        || CLAIMED.iter().any(below)
 }
 
 fn parent(path: &str) -> &str {
@@ -73,7 +78,7 @@ fn step(at: &mut String, component: &str) {
 pub fn enters(path: &str) -> bool {
     // Opening any other file must not allocate: it may happen in a signal handler.
     let named = |root: &&str| path.contains(&root[parent(root).len()..]);
-    if !path.contains("/226:") && !CLAIMED.iter().any(named) {
+    if !path.contains("/226:") && !named(&PARTITIONS) && !CLAIMED.iter().any(named) {
         return false;
     }
     let mut at = String::new();

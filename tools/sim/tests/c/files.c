@@ -89,7 +89,7 @@ CASE_ON("none", a_machine_may_have_no_gpu) {
 CASE_ON("gfx1100:turbo", a_bad_configuration_is_reported_once_and_when_needed) {
     CHECK(close(open("/dev/null", O_RDONLY)) == 0 && !said(""));
     FAILS(access("/dev/dri", F_OK), ENOENT);
-    SAID("error: RESCL_SIM: unknown option \"turbo\"; the options are: no-pcie-atomics");
+    SAID("error: RESCL_SIM: unknown option \"turbo\"; the options are: small-bar");
     FAILS(access("/dev/dri", F_OK), ENOENT);
 }
 

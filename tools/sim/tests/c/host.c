@@ -33,6 +33,7 @@ CASE(a_read_only_userptr_is_never_written) {
 }
 
 static volatile uint32_t *gate;
+static uint32_t shared_handle;
 
 static void *open_gate_later(void *unused) {
     usleep(30000);
@@ -47,9 +48,8 @@ static int64_t submit_user_of(void *page) {
     list(job, shared.handle);
     gate = emit_gate(job);
     emit_write(job, shared.va, 1);
-    int64_t sequence = submit(job);
-    CHECK(close_bo(shared.handle) == 0);
-    return sequence;
+    shared_handle = shared.handle;
+    return submit(job);
 }
 
 #define WAITS_FOR_THE_JOB(page, change)                                                            \
@@ -59,6 +59,7 @@ static int64_t submit_user_of(void *page) {
         CHECK(pthread_create(&thread, NULL, open_gate_later, NULL) == 0);                          \
         change;                                                                                    \
         CHECK(*gate == 1 && wait_job(sequence, FOREVER) == 0);                                     \
+        CHECK(close_bo(shared_handle) == 0);                                                       \
     } while (0)
 
 CASE(changes_to_the_pages_wait_for_the_job) {
@@ -94,6 +95,7 @@ CASE(pages_that_vanish_unseen_fail_the_job_and_not_the_host) {
         FAILS(wait_job(sequence, FOREVER), ETIME);
         SAID("the host unmapped or protected userptr memory");
         CHECK(protect || (msync(page, PAGE, MS_ASYNC) == -1 && errno == ENOMEM));
+        CHECK(close_bo(shared_handle) == 0);
     }
 }
 

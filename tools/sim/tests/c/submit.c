@@ -216,7 +216,7 @@ CASE(an_ib_must_be_listed_and_executable) {
 }
 
 /* The journal test reads what this case leaves. */
-CASE(a_job_keeps_what_is_closed_after_its_submission) {
+CASE(a_job_keeps_what_is_removed_after_its_submission) {
     open_gpu();
     struct buffer target = share(host_pages(1), PAGE, RW);
     uint32_t untouched = create(PAGE, VRAM, 0);
@@ -226,10 +226,11 @@ CASE(a_job_keeps_what_is_closed_after_its_submission) {
     list(job, target.handle);
     volatile uint32_t *gate = emit_gate(job);
     emit_write(job, target.va, 4);
-    CHECK(submit(job) == 1 && close_bo(target.handle) == 0);
+    CHECK(submit(job) == 1 && gem_va(AMDGPU_VA_OP_UNMAP, target.handle, target.va, 0, PAGE, 0) == 0);
+    CHECK(close_bo(untouched) == 0);
     *gate = 1;
     CHECK(wait_job(1, FOREVER) == 0 && target.words[0] == 4);
-    CHECK(close_bo(untouched) == 0 && close(gpu) == 0);
+    CHECK(close_bo(target.handle) == 0 && close(gpu) == 0);
 }
 
 CASE_ON("gfx1100:job-timeout-ms=100", a_stuck_ring_makes_its_context_guilty) {

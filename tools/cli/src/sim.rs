@@ -1,0 +1,40 @@
+//! `rescl sim`: what the simulator can play.
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use rescl_sim_config::{MODELS, OPTIONS};
+
+#[derive(clap::Subcommand)]
+pub enum Sim {
+    /// List the GPUs and options that `rescl run --sim` takes.
+    List,
+}
+
+pub fn list() -> ExitCode {
+    match write_list(&mut io::stdout().lock()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            eprintln!("rescl: cannot write the list: {error}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn write_list(out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "GPU      Product             GC       CUs  VRAM (MiB)")?;
+    for model in MODELS {
+        let (name, product, gc) = (model.name, model.product, model.gc.to_string());
+        let (units, vram) = (model.compute_units(), model.vram_mib);
+        let kind = if model.apu { "  APU" } else { "" };
+        writeln!(
+            out,
+            "{name:8} {product:19} {gc:8} {units:3}  {vram:10}{kind}"
+        )?;
+    }
+    writeln!(out, "\nOptions, as in --sim GPU[:OPTION...][,GPU...]")?;
+    for (option, effect) in OPTIONS {
+        writeln!(out, "{option:17} {effect}")?;
+    }
+    Ok(())
+}

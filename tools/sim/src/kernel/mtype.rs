@@ -1,0 +1,52 @@
+//! The memory type that a mapping really gets, which decides whether the GPU caches it.
+
+use rescl_sim_config::{GpuConfig, IpVersion, Linux};
+
+use super::uapi::*;
+
+/// The `VM_MTYPE_*` in the page tables, for the flags of GEM_VA.
+pub fn effective(gpu: &GpuConfig, flags: u32, in_vram: bool) -> u32 {
+    let IpVersion {
+        major,
+        minor,
+        revision,
+    } = gpu.model.gc;
+    // A type that the chip lacks is taken for the default (gmc_v*_map_mtype).
+    let asked = match (flags & VM_MTYPE_MASK, major) {
+        (asked @ VM_MTYPE_UC, _)
+        | (asked @ (VM_MTYPE_WC | VM_MTYPE_CC), ..12)
+        | (asked @ VM_MTYPE_RW, 9) => asked,
+        _ => VM_MTYPE_NC,
+    };
+    // (gmc_v9_0_get_coherence_flags, which Linux 6.1 lacks)
+    match (gpu.linux, (major, minor, revision), in_vram) {
+        (Linux::V6_12, (9, 4, 1..), true) => VM_MTYPE_RW,
+        (Linux::V6_12, (9, 4, 3..), false) => VM_MTYPE_UC,
+        _ => asked,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn some_chips_ignore_the_type_that_was_asked_for() {
+        for (gpu, asked, system, vram) in [
+            ("gfx900", 0, VM_MTYPE_NC, VM_MTYPE_NC),
+            ("gfx900", VM_MTYPE_RW, VM_MTYPE_RW, VM_MTYPE_RW),
+            ("gfx90a", 0, VM_MTYPE_NC, VM_MTYPE_RW),
+            ("gfx90a", VM_MTYPE_UC, VM_MTYPE_UC, VM_MTYPE_RW),
+            ("gfx90a:linux=6.1", VM_MTYPE_UC, VM_MTYPE_UC, VM_MTYPE_UC),
+            ("gfx942", VM_MTYPE_NC, VM_MTYPE_UC, VM_MTYPE_RW),
+            ("gfx1030", VM_MTYPE_RW, VM_MTYPE_NC, VM_MTYPE_NC),
+            ("gfx1100", VM_MTYPE_CC, VM_MTYPE_CC, VM_MTYPE_CC),
+            ("gfx1201", VM_MTYPE_CC, VM_MTYPE_NC, VM_MTYPE_NC),
+            ("gfx1201", VM_MTYPE_UC, VM_MTYPE_UC, VM_MTYPE_UC),
+        ] {
+            let config = &rescl_sim_config::parse(gpu).unwrap()[0];
+            let got = [false, true].map(|in_vram| effective(config, asked, in_vram));
+            assert_eq!(got, [system, vram], "{gpu}, asked for {asked:#x}");
+        }
+    }
+}
