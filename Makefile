@@ -1,7 +1,8 @@
-# make demo         set the machine up, build, and run the SVM example
-# make test         set the machine up, build, lint, and run every test
-# make conformance  set the machine up, build, and run Debian's outside suites in full
-# make build        only build, in release mode
+# make demo            set the machine up, build, and run the SVM example
+# make test            set the machine up, build, lint, and run every test
+# make conformance     set the machine up, build, and run Debian's outside suites in full
+# make test-every-gpu  the same for the driver's tests and piglit, on each simulated GPU
+# make build           only build, in release mode
 
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
@@ -15,10 +16,12 @@ RUFF := $(RUFF_HOME)/bin/ruff
 KERNEL_SOURCE ?= /usr/src/linux-source-6.12.tar.xz
 HEADERS := $(CARGO_TARGET_DIR)/amdgpu-headers
 
+GPUS ?= gfx900 gfx90a gfx942 gfx1010 gfx1030 gfx1100 gfx1151 gfx1201
+
 CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
-.PHONY: build demo test conformance lint examples headers clean
+.PHONY: build demo test conformance test-every-gpu lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
 
@@ -42,8 +45,16 @@ test:
 conformance:
 	scripts/setup conformance
 	$(MAKE) --no-print-directory build
-	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test outside -- --nocapture
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test outside --test mesa -- --nocapture
 	"$(OUT)/rescl" run --sim gfx1100 -- clpeak --kernel-latency | grep 'latency.* us'
+
+test-every-gpu:
+	scripts/setup conformance
+	$(MAKE) --no-print-directory build
+	for gpu in $(GPUS); do \
+		RESCL_TEST_GPU=$$gpu RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test opencl \
+			--test outside -- --skip sample --skip applications:: || exit; \
+	done
 
 lint: $(RUFF)
 	"$(RUFF)" format --no-cache --check tests

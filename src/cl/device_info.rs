@@ -61,15 +61,15 @@ fn identity(device: &runtime::Device, name: cl_device_info) -> Option<Info> {
 }
 
 fn limits(device: &runtime::Device, name: cl_device_info) -> Option<Info> {
-    let (gpu, chip) = (&device.gpu, device.gpu.chip);
+    let (gpu, family) = (&device.gpu, device.gpu.chip.family);
     Some(match name {
-        CL_DEVICE_MAX_COMPUTE_UNITS => Info::of(gpu.compute_units),
+        CL_DEVICE_MAX_COMPUTE_UNITS => Info::of(gpu.topology.compute_units),
         CL_DEVICE_MAX_CLOCK_FREQUENCY => Info::of(gpu.max_clock_mhz),
         CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => Info::of::<cl_uint>(3),
-        CL_DEVICE_MAX_WORK_ITEM_SIZES => Info::list([chip.max_work_group_size as usize; 3]),
-        CL_DEVICE_MAX_WORK_GROUP_SIZE => Info::of(chip.max_work_group_size as usize),
-        CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Info::of(chip.wave_size as usize),
-        CL_DEVICE_MAX_NUM_SUB_GROUPS => Info::of(chip.max_work_group_size / chip.wave_size),
+        CL_DEVICE_MAX_WORK_ITEM_SIZES => Info::list([family.max_work_group_size as usize; 3]),
+        CL_DEVICE_MAX_WORK_GROUP_SIZE => Info::of(family.max_work_group_size as usize),
+        CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Info::of(family.wave_size as usize),
+        CL_DEVICE_MAX_NUM_SUB_GROUPS => Info::of(family.max_work_group_size / family.wave_size),
         CL_DEVICE_ADDRESS_BITS => Info::of::<cl_uint>(64),
         // Buffers and SVM live in system memory.
         CL_DEVICE_GLOBAL_MEM_SIZE => Info::of(gpu.system_memory_bytes),
@@ -80,9 +80,9 @@ fn limits(device: &runtime::Device, name: cl_device_info) -> Option<Info> {
         CL_DEVICE_ERROR_CORRECTION_SUPPORT => Info::of(false),
         CL_DEVICE_GLOBAL_MEM_CACHE_TYPE => Info::of(CL_READ_WRITE_CACHE),
         CL_DEVICE_GLOBAL_MEM_CACHE_SIZE => Info::of(gpu.l2_cache_bytes),
-        CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE => Info::of(chip.cache_line_bytes),
+        CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE => Info::of(family.cache_line_bytes),
         CL_DEVICE_LOCAL_MEM_TYPE => Info::of(CL_LOCAL),
-        CL_DEVICE_LOCAL_MEM_SIZE => Info::of(cl_ulong::from(chip.lds_bytes)),
+        CL_DEVICE_LOCAL_MEM_SIZE => Info::of(cl_ulong::from(family.lds_bytes)),
         CL_DEVICE_MEM_BASE_ADDR_ALIGN => Info::of(BASE_ALIGNMENT as cl_uint * 8),
         CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE => Info::of(BASE_ALIGNMENT as cl_uint),
         CL_DEVICE_MAX_PARAMETER_SIZE => Info::of(runtime::MAX_ARGUMENT_BYTES),

@@ -2,8 +2,8 @@
 
 use super::pm4::Packets;
 use super::registers::*;
-use super::{Grid, ScratchLayout};
-use crate::hw::{Chip, GpuAddress};
+use super::{Grid, ScratchLayout, preamble, scratch};
+use crate::hw::{CacheControl, Family, GpuAddress, RegisterSet, ScratchAddressing, Topology};
 
 /// One launch, with all its memory in place.
 pub struct Dispatch<'a> {
@@ -27,10 +27,12 @@ pub struct Program {
 
 bitflags::bitflags! {
     struct Properties: u16 {
+        const PRIVATE_SEGMENT_BUFFER = 1 << 0;
         const DISPATCH_PTR = 1 << 1;
         const QUEUE_PTR = 1 << 2;
         const KERNARG_SEGMENT_PTR = 1 << 3;
         const DISPATCH_ID = 1 << 4;
+        const FLAT_SCRATCH_INIT = 1 << 5;
         const PRIVATE_SEGMENT_SIZE = 1 << 6;
         const WAVEFRONT_SIZE32 = 1 << 10;
     }
@@ -52,64 +54,85 @@ impl Program {
 
 /// Builds one indirect buffer, of any number of dispatches.
 pub struct Encoder {
-    chip: &'static Chip,
+    family: &'static Family,
+    topology: Topology,
     packets: Packets,
 }
 
 impl Encoder {
-    /// Other processes use the same hardware queue between submissions, so each sets all the
-    /// state it depends on. The values are Mesa's.
-    pub fn new(chip: &'static Chip) -> Self {
-        let every_unit = u32::MAX;
+    pub fn new(family: &'static Family, topology: Topology) -> Self {
         let mut packets = Packets::default();
-        packets.set_from::<COMPUTE_STATIC_THREAD_MGMT_SE0>(&[every_unit; 2]);
-        packets.set_from::<COMPUTE_STATIC_THREAD_MGMT_SE2>(&[every_unit; 2]);
-        packets.set_from::<COMPUTE_STATIC_THREAD_MGMT_SE4>(&[every_unit; 4]);
-        packets.set(COMPUTE_PERFCOUNT_ENABLE(0));
-        packets.set(COMPUTE_THREAD_TRACE_ENABLE(0));
-        packets.set_from::<COMPUTE_USER_ACCUM_0>(&[0; 4]);
-        packets.set(COMPUTE_DISPATCH_TUNNEL(0));
-        packets.set(COMPUTE_DISPATCH_INTERLEAVE::default().interleave(256u32));
-        packets.set_from::<COMPUTE_START_X>(&[0; 3]);
-        packets.set_from::<COMPUTE_RESTART_X>(&[0; 3]);
-        Self { chip, packets }
+        preamble::emit(&mut packets, family);
+        Self {
+            family,
+            topology,
+            packets,
+        }
     }
 
     /// Makes later dispatches see what the host has written: data, arguments and code. The
-    /// kernel leaves every cache valid between submissions.
+    /// kernel may leave any cache valid between submissions. The bits are those of its own
+    /// `emit_mem_sync`.
     pub fn acquire_host_writes(&mut self) {
-        let caches = GCR_CNTL::default()
-            .gli_inv(true)
-            .glk_inv(true)
-            .glv_inv(true)
-            .gl1_inv(true)
-            .glm_inv(true)
-            .glm_wb(true)
-            .gl2_inv(true)
-            .gl2_wb(true);
-        self.packets.acquire_mem(caches);
+        let (coher, gcr) = (CP_COHER_CNTL::default(), GCR_CNTL::default());
+        match self.family.cache_control {
+            CacheControl::CoherCntl => {
+                let caches = coher
+                    .sh_icache_action_ena(true)
+                    .sh_kcache_action_ena(true)
+                    .tcl1_action_ena(true)
+                    .tc_action_ena(true)
+                    .tc_wb_action_ena(true);
+                self.packets.acquire_mem(caches, None);
+            }
+            CacheControl::GcrCntl => {
+                let caches = gcr
+                    .gli_inv(true)
+                    .glk_inv(true)
+                    .glv_inv(true)
+                    .gl1_inv(true)
+                    .glm_inv(true)
+                    .glm_wb(true)
+                    .gl2_inv(true)
+                    .gl2_wb(true);
+                self.packets.acquire_mem(coher, Some(caches));
+            }
+        }
     }
 
     pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) {
         let Dispatch { program, grid, .. } = dispatch;
-        let packets = &mut self.packets;
+        let limits = self.resource_limits(grid.waves_per_group(program.wave_size()));
+        let (family, packets) = (self.family, &mut self.packets);
+        let has = |registers| family.registers.contains(registers);
 
+        let mut rsrc1 = COMPUTE_PGM_RSRC1(program.rsrc[0]);
+        if !has(RegisterSet::SGPR_COUNT) {
+            // The field is reserved there, but LLVM 19 fills it in.
+            rsrc1 = rsrc1.sgprs(0u32);
+        }
         let rsrc2 = COMPUTE_PGM_RSRC2(program.rsrc[1])
             .scratch_en(dispatch.scratch.is_some())
-            .lds_size(dispatch.lds_bytes.div_ceil(self.chip.lds_granule));
+            .lds_size(dispatch.lds_bytes.div_ceil(family.lds_granule));
         packets.set_address::<COMPUTE_PGM_LO>(dispatch.entry);
-        packets.set(COMPUTE_PGM_RSRC1(program.rsrc[0]));
+        packets.set(rsrc1);
         packets.set(rsrc2);
-        packets.set(COMPUTE_PGM_RSRC3(program.rsrc[2]));
-        packets.set_from::<COMPUTE_USER_DATA_0>(&user_data(dispatch, rsrc2.user_sgprs()));
+        if has(RegisterSet::RSRC3) {
+            packets.set(COMPUTE_PGM_RSRC3(program.rsrc[2]));
+        }
+        if has(RegisterSet::RSRC3_CDNA) {
+            packets.set(COMPUTE_PGM_RSRC3_CDNA(program.rsrc[2]));
+        }
+        let addressing = family.scratch.addressing;
+        let sgprs = user_data(dispatch, addressing, rsrc2.user_sgprs());
+        packets.set_from::<COMPUTE_USER_DATA_0>(&sgprs);
 
         let (base, layout) = dispatch.scratch.unzip();
-        packets.set_address::<COMPUTE_DISPATCH_SCRATCH_BASE_LO>(base.unwrap_or_default());
+        if addressing == ScratchAddressing::Register {
+            packets.set_address::<COMPUTE_DISPATCH_SCRATCH_BASE_LO>(base.unwrap_or_default());
+        }
         packets.set(layout.map(|layout| layout.register()).unwrap_or_default());
-
-        // Groups of four waves spread evenly over the SIMDs.
-        let waves = grid.waves_per_group(program.wave_size());
-        packets.set(COMPUTE_RESOURCE_LIMITS::default().simd_dest_cntl(waves.is_multiple_of(4)));
+        packets.set(limits);
 
         let remainder = grid.remainder();
         let is_partial = remainder != [0; 3];
@@ -131,6 +154,21 @@ impl Encoder {
         packets.dispatch_direct(grid.groups(), initiator);
     }
 
+    /// No limit, and an even spread over the SIMDs (Mesa's ac_get_compute_resource_limits).
+    fn resource_limits(&self, waves_per_group: u32) -> COMPUTE_RESOURCE_LIMITS {
+        let Topology {
+            shader_engines,
+            arrays_per_engine,
+            compute_units,
+        } = self.topology;
+        let units_per_array = compute_units.div_ceil(shader_engines * arrays_per_engine);
+        let is_uneven = !(compute_units / shader_engines).is_multiple_of(4);
+        COMPUTE_RESOURCE_LIMITS::default()
+            .waves_per_sh(self.family.explicit_waves_per_cu.unwrap_or(0) * units_per_array)
+            .simd_dest_cntl(waves_per_group.is_multiple_of(4))
+            .force_simd_dist(is_uneven && waves_per_group == 1)
+    }
+
     /// Holds later packets back until earlier dispatches have ended.
     pub fn wait_for_dispatches(&mut self) {
         self.packets.cs_partial_flush();
@@ -147,8 +185,11 @@ impl Encoder {
 }
 
 /// The user SGPRs, in the ABI's order.
-fn user_data(dispatch: &Dispatch<'_>, count: usize) -> Vec<u32> {
-    let offered: [(Properties, &[u32]); 5] = [
+fn user_data(dispatch: &Dispatch<'_>, addressing: ScratchAddressing, count: usize) -> Vec<u32> {
+    let scratch_base = dispatch.scratch.map(|(base, _)| base).unwrap_or_default();
+    let descriptor = scratch::descriptor(scratch_base, addressing, dispatch.program.wave_size());
+    let offered: [(Properties, &[u32]); 7] = [
+        (Properties::PRIVATE_SEGMENT_BUFFER, &descriptor),
         (Properties::DISPATCH_PTR, &dispatch.dispatch_packet.halves()),
         // There is no HSA queue. Code object v5 asks for it out of caution, and never reads it.
         (Properties::QUEUE_PTR, &[0, 0]),
@@ -157,6 +198,7 @@ fn user_data(dispatch: &Dispatch<'_>, count: usize) -> Vec<u32> {
             &dispatch.arguments.halves(),
         ),
         (Properties::DISPATCH_ID, &[0, 0]),
+        (Properties::FLAT_SCRATCH_INIT, &scratch_base.halves()),
         (Properties::PRIVATE_SEGMENT_SIZE, &[dispatch.private_bytes]),
     ];
     let mut sgprs = Vec::with_capacity(count);

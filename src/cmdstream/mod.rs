@@ -2,7 +2,10 @@
 
 mod dispatch;
 mod grid;
+#[cfg(test)]
+mod header_tests;
 mod pm4;
+mod preamble;
 mod registers;
 mod scratch;
 

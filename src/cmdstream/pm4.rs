@@ -1,20 +1,23 @@
-//! PM4 type-3 packets for a compute queue, laid out as in the kernel's `nvd.h`.
+//! PM4 type-3 packets for a compute queue, laid out as in the kernel's `soc15d.h` and `nvd.h`.
 
 use super::registers::{
-    COMPUTE_DISPATCH_INITIATOR, GCR_CNTL, RELEASE_MEM_DATA_CNTL, Register, VGT_EVENT_INITIATOR,
+    COMPUTE_DISPATCH_INITIATOR, CP_COHER_CNTL, GCR_CNTL, RELEASE_MEM_DATA_CNTL, Register,
+    VGT_EVENT_INITIATOR,
 };
 use crate::hw::GpuAddress;
 
 #[derive(Clone, Copy)]
-enum Opcode {
+pub enum Opcode {
     DispatchDirect = 0x15,
     EventWrite = 0x46,
     ReleaseMem = 0x49,
     AcquireMem = 0x58,
     SetShReg = 0x76,
+    SetUconfigReg = 0x79,
 }
 
-const SH_REGISTERS_START: u32 = 0xB000;
+pub const SH_REGISTERS_START: u32 = 0xB000;
+pub const UCONFIG_REGISTERS_START: u32 = 0x30000;
 /// A header bit that Mesa sets on dispatches.
 const SHADER_TYPE_COMPUTE: u32 = 1 << 1;
 /// A NOP that is one dword long.
@@ -22,8 +25,8 @@ const PADDING: u32 = 0xffff_1000;
 /// The start and size of an indirect buffer are multiples of 32 bytes.
 const IB_ALIGNMENT_DWORDS: usize = 8;
 
-const EVENT_CS_PARTIAL_FLUSH: u32 = 0x07;
-const EVENT_CACHE_FLUSH_AND_INV_TS: u32 = 0x14;
+pub const EVENT_CS_PARTIAL_FLUSH: u32 = 0x07;
+pub const EVENT_CACHE_FLUSH_AND_INV_TS: u32 = 0x14;
 const EVENT_INDEX_PARTIAL_FLUSH: u32 = 4;
 const EVENT_INDEX_END_OF_PIPE: u32 = 5;
 const DATA_SEL_GPU_CLOCK: u32 = 3;
@@ -46,9 +49,12 @@ impl Packets {
 
     /// Sets `First` and the registers that follow it.
     pub fn set_from<First: Register>(&mut self, values: &[u32]) {
-        let offset = (First::ADDRESS - SH_REGISTERS_START) / 4;
+        let (opcode, start) = match First::ADDRESS {
+            UCONFIG_REGISTERS_START.. => (Opcode::SetUconfigReg, UCONFIG_REGISTERS_START),
+            _ => (Opcode::SetShReg, SH_REGISTERS_START),
+        };
         if !values.is_empty() {
-            self.push(Opcode::SetShReg, 0, &[&[offset], values]);
+            self.push(opcode, 0, &[&[(First::ADDRESS - start) / 4], values]);
         }
     }
 
@@ -74,13 +80,14 @@ impl Packets {
         self.push(Opcode::EventWrite, 0, &[&[event.0]]);
     }
 
-    /// Acts on the caches, for all addresses, and waits for that.
-    pub fn acquire_mem(&mut self, caches: GCR_CNTL) {
-        let (coher_cntl, size, base, poll_interval) = (0, [u32::MAX, 0xff_ffff], [0, 0], 10);
+    /// Acts on the caches, for all addresses, and waits for that. gfx10 added `gcr` to the packet.
+    pub fn acquire_mem(&mut self, coher: CP_COHER_CNTL, gcr: Option<GCR_CNTL>) {
+        let (size, base, poll_interval) = ([u32::MAX, 0xff_ffff], [0, 0], 10);
+        let gcr = gcr.map(|gcr| gcr.0);
         self.push(
             Opcode::AcquireMem,
             0,
-            &[&[coher_cntl], &size, &base, &[poll_interval, caches.0]],
+            &[&[coher.0], &size, &base, &[poll_interval], gcr.as_slice()],
         );
     }
 

@@ -1,5 +1,6 @@
 //! The compute registers, under AMD's names. Addresses are the byte addresses that Mesa uses;
-//! fields are as in the kernel's `gc_11_0_0_sh_mask.h`.
+//! fields are as in the kernel's `gc_*_sh_mask.h`. A name that ends in `_CDNA` is the place that
+//! the register has on gfx908, gfx90a and gfx942.
 
 #![allow(non_camel_case_types)]
 
@@ -19,6 +20,10 @@ fn with_field(bits: u32, field: Range<u32>, value: u32, name: &str) -> u32 {
     bits & !(mask << field.start) | value << field.start
 }
 
+/// A name and the bits that it stands for.
+#[cfg(test)]
+pub type Fields = &'static [(&'static str, Range<u32>)];
+
 /// Declares a 32-bit value whose fields are set by name.
 macro_rules! bit_fields {
     ($name:ident { $($field:ident: $bits:expr),* $(,)? }) => {
@@ -26,6 +31,9 @@ macro_rules! bit_fields {
         pub struct $name(pub u32);
 
         impl $name {
+            #[cfg(test)]
+            pub const FIELDS: Fields = &[$((stringify!($field), $bits)),*];
+
             $(pub fn $field(self, value: impl Into<u32>) -> Self {
                 let name = concat!(stringify!($name), ".", stringify!($field));
                 Self(with_field(self.0, $bits, value.into(), name))
@@ -35,7 +43,10 @@ macro_rules! bit_fields {
 }
 
 macro_rules! registers {
-    ($($name:ident @ $address:literal { $($fields:tt)* })*) => {$(
+    ($($name:ident @ $address:literal { $($fields:tt)* })*) => {
+        #[cfg(test)]
+        pub const REGISTERS: &[(&str, Fields)] = &[$((stringify!($name), $name::FIELDS)),*];
+    $(
         bit_fields!($name { $($fields)* });
 
         impl Register for $name {
@@ -51,36 +62,46 @@ macro_rules! registers {
 registers! {
     COMPUTE_START_X @ 0xB810 {}
     COMPUTE_NUM_THREAD_X @ 0xB81C {
-        num_thread_full: 0..16,
-        num_thread_partial: 16..32,
+        num_thread_full: 0..13,
+        num_thread_partial: 16..29,
     }
     COMPUTE_PERFCOUNT_ENABLE @ 0xB82C {}
     COMPUTE_PGM_LO @ 0xB830 {}
+    COMPUTE_DISPATCH_PKT_ADDR_LO @ 0xB838 {}
     COMPUTE_DISPATCH_SCRATCH_BASE_LO @ 0xB840 {}
-    COMPUTE_PGM_RSRC1 @ 0xB848 {}
+    COMPUTE_PGM_RSRC1 @ 0xB848 {
+        sgprs: 6..10,
+    }
     COMPUTE_PGM_RSRC2 @ 0xB84C {
         scratch_en: 0..1,
         lds_size: 15..24,
     }
     COMPUTE_RESOURCE_LIMITS @ 0xB854 {
+        waves_per_sh: 0..10,
         simd_dest_cntl: 22..23,
+        force_simd_dist: 23..24,
     }
     COMPUTE_STATIC_THREAD_MGMT_SE0 @ 0xB858 {}
     COMPUTE_TMPRING_SIZE @ 0xB860 {
         waves: 0..12,
-        wavesize: 12..27,
+        wavesize: 12..30,
     }
     COMPUTE_STATIC_THREAD_MGMT_SE2 @ 0xB864 {}
     COMPUTE_RESTART_X @ 0xB86C {}
     COMPUTE_THREAD_TRACE_ENABLE @ 0xB878 {}
+    COMPUTE_STATIC_THREAD_MGMT_SE8 @ 0xB88C {}
     COMPUTE_USER_ACCUM_0 @ 0xB890 {}
+    COMPUTE_STATIC_THREAD_MGMT_SE4_CDNA @ 0xB894 {}
+    COMPUTE_TG_CHUNK_SIZE @ 0xB89C {}
     COMPUTE_PGM_RSRC3 @ 0xB8A0 {}
     COMPUTE_STATIC_THREAD_MGMT_SE4 @ 0xB8AC {}
+    COMPUTE_PGM_RSRC3_CDNA @ 0xB8B4 {}
     COMPUTE_DISPATCH_INTERLEAVE @ 0xB8BC {
         interleave: 0..10,
     }
     COMPUTE_USER_DATA_0 @ 0xB900 {}
     COMPUTE_DISPATCH_TUNNEL @ 0xB9F4 {}
+    CP_COHER_START_DELAY @ 0x301EC {}
 }
 
 impl COMPUTE_PGM_RSRC2 {
@@ -91,7 +112,6 @@ impl COMPUTE_PGM_RSRC2 {
 
 impl COMPUTE_TMPRING_SIZE {
     pub const MAX_WAVES: u32 = (1 << 12) - 1;
-    pub const MAX_WAVESIZE: u32 = (1 << 15) - 1;
 }
 
 // These travel inside packets.
@@ -100,6 +120,13 @@ bit_fields!(COMPUTE_DISPATCH_INITIATOR {
     partial_tg_en: 1..2,
     force_start_at_000: 2..3,
     cs_w32_en: 15..16,
+});
+bit_fields!(CP_COHER_CNTL {
+    tc_wb_action_ena: 18..19,
+    tcl1_action_ena: 22..23,
+    tc_action_ena: 23..24,
+    sh_kcache_action_ena: 27..28,
+    sh_icache_action_ena: 29..30,
 });
 bit_fields!(GCR_CNTL {
     gli_inv: 0..2,
@@ -116,6 +143,19 @@ bit_fields!(VGT_EVENT_INITIATOR {
     event_index: 8..12,
 });
 bit_fields!(RELEASE_MEM_DATA_CNTL { data_sel: 29..32 });
+
+// Two words of a buffer descriptor. The last three fields exist from gfx10 on.
+bit_fields!(SQ_BUF_RSRC_WORD1 {
+    base_address_hi: 0..16,
+    swizzle_enable: 31..32,
+});
+bit_fields!(SQ_BUF_RSRC_WORD3 {
+    index_stride: 21..23,
+    add_tid_enable: 23..24,
+    format: 12..19,
+    resource_level: 24..25,
+    oob_select: 28..30,
+});
 
 #[cfg(test)]
 mod tests {

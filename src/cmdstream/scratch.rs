@@ -1,46 +1,50 @@
-//! Sizes the buffer that holds waves' private memory.
+//! Sizes and describes the buffer that holds waves' private memory.
 
 use super::Grid;
-use super::registers::COMPUTE_TMPRING_SIZE;
-use crate::hw::Chip;
+use super::registers::{COMPUTE_TMPRING_SIZE, SQ_BUF_RSRC_WORD1, SQ_BUF_RSRC_WORD3};
+use crate::hw::{GpuAddress, ScratchAddressing, ScratchRules, Topology};
 
 /// Past this size, fewer waves run at once instead.
 const BUDGET_BYTES: u64 = 512 << 20;
+pub const FORMAT_32_FLOAT: u32 = 22;
+const OOB_SELECT_RAW: u32 = 3;
 
 /// A slot for each wave that may run at once. The hardware holds waves back while none is free.
 #[derive(Clone, Copy, Debug)]
 pub struct ScratchLayout {
     granules_per_wave: u32,
-    waves_per_engine: u32,
+    /// As the register counts them.
+    waves: u32,
     bytes: u64,
 }
 
 impl ScratchLayout {
     /// `None` if the hardware cannot address that much for one wave.
     pub fn new(
-        chip: &Chip,
-        shader_engines: u32,
-        compute_units: u32,
+        rules: ScratchRules,
+        topology: Topology,
         bytes_per_wave: u64,
         waves_per_group: u32,
         grid: &Grid,
     ) -> Option<Self> {
-        let granules = bytes_per_wave.div_ceil(chip.scratch_granule.into()).max(1);
+        let granules = bytes_per_wave.div_ceil(rules.granule.into()).max(1);
         let granules_per_wave = u32::try_from(granules).ok()?;
-        if granules_per_wave > COMPUTE_TMPRING_SIZE::MAX_WAVESIZE {
+        if granules_per_wave > rules.max_granules {
             return None;
         }
-        let row_bytes = granules * u64::from(chip.scratch_granule) * u64::from(shader_engines);
+        let engines = topology.shader_engines;
+        let counted_engines = if rules.counts_per_engine { 1 } else { engines };
+        let row_bytes = granules * u64::from(rules.granule) * u64::from(engines);
         let launched = (grid.groups().into_iter()).fold(waves_per_group, u32::saturating_mul);
-        let waves_per_engine = (chip.scratch_waves_per_cu * compute_units / shader_engines)
+        let waves_per_engine = (rules.waves_per_cu * topology.compute_units / engines)
             .min(launched)
             .min((BUDGET_BYTES / row_bytes) as u32)
-            .min(COMPUTE_TMPRING_SIZE::MAX_WAVES)
+            .min(COMPUTE_TMPRING_SIZE::MAX_WAVES / counted_engines)
             // A work-group starts whole, on one engine: with fewer slots it would wait for ever.
             .max(waves_per_group);
         Some(Self {
             granules_per_wave,
-            waves_per_engine,
+            waves: waves_per_engine * counted_engines,
             bytes: row_bytes * u64::from(waves_per_engine),
         })
     }
@@ -51,9 +55,29 @@ impl ScratchLayout {
 
     pub(super) fn register(&self) -> COMPUTE_TMPRING_SIZE {
         COMPUTE_TMPRING_SIZE::default()
-            .waves(self.waves_per_engine)
+            .waves(self.waves)
             .wavesize(self.granules_per_wave)
     }
+}
+
+/// The buffer descriptor through which a wave's lanes interleave their dwords (Mesa's
+/// get_scratch_resource). The code adds its own wave's offset.
+pub fn descriptor(base: GpuAddress, addressing: ScratchAddressing, wave_size: u32) -> [u32; 4] {
+    let [low, high] = base.halves();
+    let word1 = SQ_BUF_RSRC_WORD1::default()
+        .base_address_hi(high & 0xffff)
+        .swizzle_enable(true);
+    let mut word3 = SQ_BUF_RSRC_WORD3::default()
+        .index_stride((wave_size / 8).ilog2())
+        .add_tid_enable(true);
+    if addressing == ScratchAddressing::FormattedDescriptor {
+        word3 = word3
+            .format(FORMAT_32_FLOAT)
+            .resource_level(true)
+            .oob_select(OOB_SELECT_RAW);
+    }
+    let unlimited_records = u32::MAX;
+    [low, word1.0, unlimited_records, word3.0]
 }
 
 #[cfg(test)]
@@ -61,31 +85,40 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::hw::IpVersion;
+    use crate::hw::CHIPS;
 
     proptest! {
         #![proptest_config(crate::mm::seeded())]
 
         #[test]
         fn the_buffer_covers_every_slot_and_a_whole_group_fits(
+            chip in 0..CHIPS.len(),
             engines in 1..=8u32,
             units_per_engine in 2..=20u32,
-            bytes_per_wave in prop_oneof![0..4096u64, 0..10_000_000u64],
+            bytes_per_wave in prop_oneof![0..4096u64, 0..10_000_000u64, 0..80_000_000u64],
             local in 1..=1024u32,
             global in any::<[std::num::NonZeroU32; 3]>(),
         ) {
-            let chip = Chip::find(IpVersion(11, 0, 0)).unwrap();
+            let family = CHIPS[chip].family;
             let global = global.map(u32::from);
             let grid = Grid { dimensions: 3, offset: [0; 3], global, local: [local, 1, 1] };
-            let (units, group) = (engines * units_per_engine, grid.waves_per_group(32));
-            let layout = ScratchLayout::new(chip, engines, units, bytes_per_wave, group, &grid);
-            prop_assert_eq!(layout.is_some(), bytes_per_wave <= 0x7fff * 256);
+            let (rules, group) = (family.scratch, grid.waves_per_group(family.wave_size));
+            let topology = Topology {
+                shader_engines: engines,
+                arrays_per_engine: 1,
+                compute_units: engines * units_per_engine,
+            };
+            let layout = ScratchLayout::new(rules, topology, bytes_per_wave, group, &grid);
+            let is_addressable = bytes_per_wave <= (rules.max_granules * rules.granule).into();
+            prop_assert_eq!(layout.is_some(), is_addressable);
             if let Some(layout) = layout {
-                let register = u64::from(layout.register().0);
-                let (waves, stride) = (register & 0xfff, (register >> 12) * 256);
-                prop_assert!(stride >= bytes_per_wave && waves >= group.into());
-                prop_assert_eq!(layout.bytes(), waves * stride * u64::from(engines));
-                prop_assert!(layout.bytes() <= BUDGET_BYTES || waves == group.into());
+                let register = layout.register().0;
+                let stride = u64::from((register >> 12) * rules.granule);
+                let slots = (register & 0xfff) * if rules.counts_per_engine { engines } else { 1 };
+                let waves = slots / engines;
+                prop_assert!(stride >= bytes_per_wave && waves >= group);
+                prop_assert_eq!(layout.bytes(), u64::from(slots) * stride);
+                prop_assert!(layout.bytes() <= BUDGET_BYTES || waves == group);
             }
         }
     }

@@ -9,6 +9,8 @@ pub struct Target {
     /// LLVM's name for the GPU, such as `gfx1100`.
     pub processor: &'static str,
     pub wave_size: u32,
+    /// Atomics on buffers may cross PCIe, as those on SVM do.
+    pub uncached_buffers: bool,
     /// Every extension that the device reports. Each becomes a macro.
     pub extensions: Vec<&'static str>,
     /// Every `__opencl_c_*` feature that the device reports.

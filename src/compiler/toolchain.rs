@@ -16,6 +16,9 @@ use super::target::Target;
 /// The device libraries, each before those that it calls.
 pub(super) const LIBRARY_FILES: [&str; 3] = ["opencl.bc", "ocml.bc", "ockl.bc"];
 
+/// What clang prints, or the pass that it crashes in, when a kernel needs more than the GPU has.
+const OVER_LIMIT: [&str; 2] = ["exceeds limit", "'AMDGPU Assembly Printer'"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Toolchain {
     pub clang: PathBuf,
@@ -145,14 +148,28 @@ impl Tools<'_> {
             let path = self.toolchain.libraries.join(name);
             arguments.extend(bitcode_arguments("-mlink-builtin-bitcode", &path));
         }
-        let object = self.clang(arguments, module.text.as_bytes(), log)?;
-        if !object.starts_with(b"\x7fELF") {
-            return Err(self.garbage("an ELF object"));
+        let (source, mut messages) = (module.text.as_bytes(), String::new());
+        let object = self.clang(arguments.clone(), source, &mut messages);
+        if object.is_err() && OVER_LIMIT.iter().any(|mark| messages.contains(mark)) {
+            // Given IR, clang 19 garbles this error or crashes on it. lld words it properly.
+            arguments.push("-emit-llvm".into());
+            return self.lld(&self.clang(arguments, source, log)?, log);
         }
+        *log += &messages;
+        match object? {
+            object if object.starts_with(b"\x7fELF") => self.lld(&object, log),
+            _ => Err(self.garbage("an ELF object")),
+        }
+    }
+
+    /// Links an object file, or compiles and links bitcode.
+    fn lld(&self, object: &[u8], log: &mut String) -> Result<Vec<u8>, String> {
         let input = "/proc/self/fd/0";
-        let arguments = words(["-shared", "--no-undefined", "--threads=1", input, "-o", "-"]);
+        let processor = format!("--plugin-opt=mcpu={}", self.target.processor);
+        let mut arguments = words(["-shared", "--no-undefined", "--threads=1", &processor]);
+        arguments.extend(words([input, "-o", "-"]));
         let mut messages = String::new();
-        let linked = process::filter(&self.toolchain.lld, &arguments, &object, &mut messages);
+        let linked = process::filter(&self.toolchain.lld, &arguments, object, &mut messages);
         *log += &messages.replace(input, "<program>");
         linked
     }

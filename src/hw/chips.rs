@@ -1,9 +1,11 @@
-//! The GPUs that the driver supports: all that differs between them is in this table.
+//! The GPUs that the driver supports, by the IP version that the kernel reports.
 
 use std::fmt;
 
+use super::family::*;
+
 /// The version of a GPU's graphics and compute block, as the kernel reports it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct IpVersion(pub u8, pub u8, pub u8);
 
 impl fmt::Display for IpVersion {
@@ -17,42 +19,83 @@ pub struct Chip {
     pub ip_version: IpVersion,
     /// LLVM's name for the instruction set.
     pub processor: &'static str,
-    /// The wave size that code is compiled for.
-    pub wave_size: u32,
-    pub max_work_group_size: u32,
-    /// LDS that one work-group can have.
-    pub lds_bytes: u32,
-    /// The unit of COMPUTE_PGM_RSRC2.LDS_SIZE.
-    pub lds_granule: u32,
-    /// The unit of COMPUTE_TMPRING_SIZE.WAVESIZE.
-    pub scratch_granule: u32,
-    pub scratch_waves_per_cu: u32,
-    /// How far instruction prefetch reads past the last instruction.
-    pub prefetch_bytes: u64,
-    pub cache_line_bytes: u32,
+    pub family: &'static Family,
 }
 
-const CHIPS: &[Chip] = &[Chip {
-    ip_version: IpVersion(11, 0, 0),
-    processor: "gfx1100",
-    wave_size: 32,
-    max_work_group_size: 1024,
-    lds_bytes: 64 << 10,
-    lds_granule: 512,
-    scratch_granule: 256,
-    scratch_waves_per_cu: 32,
-    // Three cache lines.
-    prefetch_bytes: 384,
-    cache_line_bytes: 128,
-}];
+macro_rules! chips {
+    ($($major:literal $minor:literal $revision:literal $processor:ident $family:ident)*) => {
+        &[$(Chip {
+            ip_version: IpVersion($major, $minor, $revision),
+            processor: stringify!($processor),
+            family: &$family,
+        }),*]
+    };
+}
+
+/// Versions and processors are paired as in the kernel's kgd2kfd_probe. Their numbers often differ.
+pub static CHIPS: &[Chip] = chips! {
+    9 0 1   gfx900  GFX9
+    9 1 0   gfx902  GFX9
+    9 2 2   gfx902  GFX9
+    9 2 1   gfx904  GFX9
+    9 4 0   gfx906  GFX9
+    9 3 0   gfx90c  GFX9
+    9 4 1   gfx908  GFX908
+    9 4 2   gfx90a  GFX90A
+    9 4 3   gfx942  GFX942
+    9 4 4   gfx942  GFX942
+    10 1 10 gfx1010 GFX10
+    10 1 2  gfx1011 GFX10
+    10 1 1  gfx1012 GFX10
+    10 3 0  gfx1030 GFX10
+    10 3 2  gfx1031 GFX10
+    10 3 4  gfx1032 GFX10
+    10 3 1  gfx1033 GFX10
+    10 3 5  gfx1034 GFX10
+    10 3 3  gfx1035 GFX10
+    10 3 6  gfx1036 GFX10
+    10 3 7  gfx1036 GFX10
+    11 0 0  gfx1100 GFX11
+    11 0 3  gfx1101 GFX11
+    11 0 2  gfx1102 GFX11
+    11 0 1  gfx1103 GFX11
+    11 0 4  gfx1103 GFX11
+    11 5 0  gfx1150 GFX11
+    11 5 1  gfx1151 GFX11
+    11 5 2  gfx1152 GFX11
+    12 0 0  gfx1200 GFX12
+    12 0 1  gfx1201 GFX12
+};
 
 impl Chip {
-    pub fn find(ip_version: IpVersion) -> Option<&'static Self> {
-        CHIPS.iter().find(|chip| chip.ip_version == ip_version)
+    /// The chip, or why it is left out.
+    pub fn find(ip_version: IpVersion) -> Result<&'static Self, &'static str> {
+        let found = CHIPS.iter().find(|chip| chip.ip_version == ip_version);
+        found.ok_or(match ip_version {
+            // The kernel reports version 0 for these.
+            IpVersion(..=8, ..) => "it is older than Vega (gfx9)",
+            IpVersion(10, 1, 3 | 4) => "the compute queues of gfx1013 are broken",
+            _ => "this release does not know it",
+        })
     }
+}
 
-    pub fn supported_names() -> String {
-        let names: Vec<_> = CHIPS.iter().map(|chip| chip.processor).collect();
-        names.join(", ")
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_version_names_one_chip_and_a_neighbour_is_not_guessed_at() {
+        for chip in CHIPS {
+            assert!(std::ptr::eq(Chip::find(chip.ip_version).unwrap(), chip));
+        }
+        for (version, reason) in [
+            (IpVersion(0, 0, 0), "older"),
+            (IpVersion(10, 1, 3), "broken"),
+            (IpVersion(11, 0, 9), "does not know"),
+            (IpVersion(13, 0, 0), "does not know"),
+        ] {
+            assert!(Chip::find(version).unwrap_err().contains(reason));
+        }
     }
 }

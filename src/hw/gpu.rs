@@ -19,9 +19,7 @@ pub struct Gpu {
     /// Absent where sysfs is not mounted.
     pub pci_address: Option<PciAddress>,
     pub integrated: bool,
-    /// Counts engines that are fused off, as the scratch layout does.
-    pub shader_engines: u32,
-    pub compute_units: u32,
+    pub topology: Topology,
     pub max_clock_mhz: u32,
     /// The rate of [`Vm::clock`].
     pub counter_khz: u32,
@@ -37,6 +35,15 @@ pub struct Gpu {
     pub reports_faults: bool,
 }
 
+/// The compute units that one dispatch spreads over.
+#[derive(Clone, Copy, Debug)]
+pub struct Topology {
+    /// Counts engines that are fused off, as the scratch layout does.
+    pub shader_engines: u32,
+    pub arrays_per_engine: u32,
+    pub compute_units: u32,
+}
+
 impl Gpu {
     /// Makes a new, empty address space on this GPU.
     pub fn create_vm(&self) -> Result<Box<dyn Vm>> {
@@ -50,7 +57,7 @@ impl fmt::Display for Gpu {
         write!(
             f,
             "{node}: {processor}, {} compute units",
-            self.compute_units
+            self.topology.compute_units
         )
     }
 }
@@ -73,14 +80,14 @@ pub enum Rejection {
     #[error("{}: not an amdgpu device", .0.display())]
     NotAmdgpu(PathBuf),
     #[error(
-        "{}: unsupported chip (PCI id 1002:{device_id:04x}, GC {ip_version}); supported: {}",
-        node.display(),
-        Chip::supported_names()
+        "{}: unsupported chip (PCI id 1002:{device_id:04x}, GC {ip_version}): {reason}",
+        node.display()
     )]
     UnsupportedChip {
         node: PathBuf,
         device_id: u32,
         ip_version: IpVersion,
+        reason: &'static str,
     },
     #[error("{}: the kernel cannot map a process's memory for the GPU", .0.display())]
     NoUserptr(PathBuf),
@@ -101,7 +108,7 @@ impl Rejection {
             }
             Self::NotAmdgpu(_) => "use an AMD GPU that is bound to the amdgpu kernel driver",
             Self::UnsupportedChip { .. } => {
-                "use a supported GPU, or Mesa's Rusticl or ROCm for this one"
+                "use a GPU from Vega to RDNA4 (docs/hardware.md), or Mesa's Rusticl or ROCm for this one"
             }
             Self::NoUserptr(_) => "use a kernel built with CONFIG_DRM_AMDGPU_USERPTR",
             Self::Unusable { .. } => {

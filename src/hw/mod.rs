@@ -5,6 +5,7 @@
 
 mod amdgpu;
 mod chips;
+mod family;
 mod gpu;
 
 use std::fmt;
@@ -14,8 +15,9 @@ use std::ptr::NonNull;
 use nix::errno::Errno;
 
 pub use amdgpu::survey;
-pub use chips::{Chip, IpVersion};
-pub use gpu::{Gpu, PciAddress, Rejection, Survey};
+pub use chips::{CHIPS, Chip, IpVersion};
+pub use family::{CacheControl, Family, RegisterSet, ScratchAddressing, ScratchRules};
+pub use gpu::{Gpu, PciAddress, Rejection, Survey, Topology};
 
 /// The size of a page in the GPU's page tables.
 pub const GPU_PAGE: u64 = 4096;
@@ -77,8 +79,10 @@ bitflags::bitflags! {
     pub struct Access: u8 {
         const WRITE = 1;
         const EXECUTE = 2;
-        /// Bypass the GPU's L2 cache, so that host and GPU see each other's writes at once.
+        /// Bypass the GPU's L2 cache.
         const UNCACHED = 4;
+        /// Let host and GPU synchronise through atomics while a kernel runs, if this GPU can.
+        const COHERENT = 8;
     }
 }
 
@@ -152,6 +156,11 @@ pub enum Loss {
     TimedOut,
     #[error("the GPU was reset")]
     Reset,
+    #[error(
+        "the GPU was reset, or a job of this or another program ran into the kernel's job \
+         time-out (amdgpu.lockup_timeout); kernels before Linux 6.7 may not say which"
+    )]
+    ResetOrTimedOut,
     #[error("host memory that the GPU needs was unmapped or write-protected while still in use")]
     HostMemoryGone,
     #[error(transparent)]

@@ -60,7 +60,7 @@ impl AddressSpace {
             size: pages.addresses().len() as u64,
             access: match coherence {
                 Coherence::Coarse => Access::WRITE,
-                Coherence::Fine => Access::WRITE | Access::UNCACHED,
+                Coherence::Fine => Access::WRITE | Access::COHERENT,
             },
         };
         // SAFETY: the allocation owns the pages and drops them after the objects.

@@ -67,7 +67,8 @@ impl Device {
         }
         let target = Target {
             processor: gpu.chip.processor,
-            wave_size: gpu.chip.wave_size,
+            wave_size: gpu.chip.family.wave_size,
+            uncached_buffers: gpu.chip.family.never_caches_host_memory,
             extensions: extensions(&gpu).map(|(name, _)| name).collect(),
             features: LANGUAGE_FEATURES.to_vec(),
         };

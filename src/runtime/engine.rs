@@ -106,7 +106,7 @@ impl Engine {
 
     fn encode(&self, launch: &Launch) -> Vec<u8> {
         let at = |offset: usize| launch.commands.address() + offset as u64;
-        let mut encoder = Encoder::new(self.gpu().chip);
+        let mut encoder = Encoder::new(self.gpu().chip.family, self.gpu().topology);
         encoder.acquire_host_writes();
         if self.profiles {
             encoder.timestamp(at(TIMESTAMPS));

@@ -59,17 +59,17 @@ impl Launch {
         );
         let mut named = Named::default();
         let pointers = named.add_arguments(kernel, target)?;
-        let Some(grid) = range.grid(code, gpu.chip.max_work_group_size)? else {
+        let Some(grid) = range.grid(code, gpu.chip.family)? else {
             return Ok(None);
         };
         named.add_exec_info(kernel);
 
         let (lds_offsets, lds_bytes) = kernel.local_memory(code);
         ensure!(
-            lds_bytes <= gpu.chip.lds_bytes.into(),
+            lds_bytes <= gpu.chip.family.lds_bytes.into(),
             CL_OUT_OF_RESOURCES,
             "a work-group needs {lds_bytes} bytes of local memory; the device has {}",
-            gpu.chip.lds_bytes
+            gpu.chip.family.lds_bytes
         );
         let lds_bytes = lds_bytes as u32;
 
@@ -220,7 +220,7 @@ fn scratch_layout(gpu: &Gpu, code: &KernelCode, grid: &Grid) -> Result<Option<Sc
     // Lanes interleave dword by dword, so a lane's last bytes take a whole one.
     let bytes_per_wave = u64::from(private_bytes).next_multiple_of(4) * u64::from(wave_size);
     let waves_per_group = grid.waves_per_group(wave_size);
-    ScratchLayout::new(gpu.chip, gpu.shader_engines, gpu.compute_units, bytes_per_wave, waves_per_group, grid)
+    ScratchLayout::new(gpu.chip.family.scratch, gpu.topology, bytes_per_wave, waves_per_group, grid)
         .map(Some)
         .ok_or_else(|| {
             error!(CL_OUT_OF_RESOURCES, "{private_bytes} bytes of private memory for each work-item are more than the GPU can address")

@@ -19,7 +19,7 @@ pub struct Module {
 
 impl Module {
     pub fn load(context: &Context, device: usize, code: Arc<CodeObject>) -> Result<Arc<Self>> {
-        let size = code.image_size() + context.devices()[device].gpu.chip.prefetch_bytes;
+        let size = code.image_size() + context.devices()[device].gpu.chip.family.prefetch_bytes;
         let access = Access::WRITE | Access::EXECUTE;
         let memory = context.memory.allocate_private(
             device,

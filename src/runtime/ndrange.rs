@@ -2,6 +2,7 @@
 
 use super::{KernelCode, Result, ensure, error};
 use crate::cmdstream::Grid;
+use crate::hw::Family;
 
 /// The work-group size to aim for when the application leaves it open.
 const PREFERRED_GROUP: u32 = 256;
@@ -16,7 +17,8 @@ pub struct NdRange {
 
 impl NdRange {
     /// `None` for a range with no work-items.
-    pub fn grid(&self, code: &KernelCode, device_limit: u32) -> Result<Option<Grid>> {
+    pub fn grid(&self, code: &KernelCode, family: &Family) -> Result<Option<Grid>> {
+        let device_limit = family.max_work_group_size;
         let (global, info) = (self.global, code.info());
         if global.contains(&0) {
             return Ok(None);
@@ -39,12 +41,13 @@ impl NdRange {
         let local = match self.local {
             None => required.unwrap_or_else(|| {
                 let uniform = info.uniform_work_groups;
-                choose_group(
+                let chosen = choose_group(
                     global,
                     limit.min(PREFERRED_GROUP),
                     code.wave_size(),
                     uniform,
-                )
+                );
+                fit_group_counts(global, chosen, limit, family.max_groups_yz, uniform)
             }),
             Some(local) => narrow(local)
                 .filter(|local| local.iter().all(|&size| size <= device_limit))
@@ -79,6 +82,13 @@ impl NdRange {
             "the local size {local:?} does not divide the global size {global:?}, and the kernel \
              needs uniform work-groups (OpenCL C 1.x, or -cl-uniform-work-group-size)"
         );
+        let [_, rows, slices] = grid.groups();
+        ensure!(
+            rows.max(slices) <= family.max_groups_yz,
+            CL_OUT_OF_RESOURCES,
+            "{rows} by {slices} work-groups in dimensions 1 and 2; this GPU takes {} in each",
+            family.max_groups_yz
+        );
         Ok(Some(grid))
     }
 }
@@ -110,6 +120,28 @@ fn choose_group(global: [u32; 3], limit: u32, wave_size: u32, uniform: bool) -> 
     }
 }
 
+/// Where `chosen` leaves too many groups along the second or third axis, those axes take their
+/// share of the limit first.
+fn fit_group_counts(
+    global: [u32; 3],
+    chosen: [u32; 3],
+    limit: u32,
+    max_groups: u32,
+    uniform: bool,
+) -> [u32; 3] {
+    if (1..3).all(|axis| global[axis].div_ceil(chosen[axis]) <= max_groups) {
+        return chosen;
+    }
+    let fits = |axis: usize, local: &u32| !uniform || global[axis].is_multiple_of(*local);
+    let smallest =
+        |axis: usize| (global[axis].div_ceil(max_groups)..=limit).find(|l| fits(axis, l));
+    let widest = |(y, z): (u32, u32)| {
+        let x = (1..=global[0].min(limit / (y * z))).rfind(|local| fits(0, local))?;
+        Some([x, y, z])
+    };
+    (smallest(1).zip(smallest(2)).and_then(widest)).unwrap_or(chosen)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -130,6 +162,16 @@ mod tests {
                 prop_assert!(!uniform || global[axis] % local[axis] == 0);
             }
         }
+    }
+
+    #[test]
+    fn a_tall_range_gets_groups_that_keep_its_count_within_the_limit() {
+        let fit = |global, uniform| fit_group_counts(global, [256, 1, 1], 1024, 1 << 16, uniform);
+        assert_eq!(fit([512, 1 << 16, 1], true), [256, 1, 1]);
+        assert_eq!(fit([512, 1 << 18, 1], true), [256, 4, 1]);
+        assert_eq!(fit([512, 1, 5 * 65_521], true), [128, 1, 5]);
+        assert_eq!(fit([512, 65_537, 1], false), [512, 2, 1]);
+        assert_eq!(fit([512, 65_537, 1], true), [256, 1, 1]);
     }
 
     #[test]

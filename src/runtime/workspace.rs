@@ -43,7 +43,7 @@ impl Workspace {
             on,
             size.next_power_of_two(),
             Placement::System,
-            Access::all(),
+            Access::WRITE | Access::EXECUTE | Access::UNCACHED,
         )
     }
 

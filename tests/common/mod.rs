@@ -1,5 +1,7 @@
 //! Running the release build, for every test binary.
 
+#![allow(dead_code, reason = "each test binary uses a part")]
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
@@ -15,6 +17,21 @@ pub fn built(name: &str) -> PathBuf {
         Outcome::of(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).succeeded();
     });
     target.join("release").join(name)
+}
+
+/// Whether samples give way to the whole.
+pub fn runs_all() -> bool {
+    std::env::var_os("RESCL_TEST_ALL").is_some()
+}
+
+/// The simulated GPU to test on: the one that RESCL_TEST_GPU names, or gfx1100.
+pub fn tested_gpu() -> String {
+    std::env::var("RESCL_TEST_GPU").unwrap_or("gfx1100".into())
+}
+
+/// Every GPU that the simulator has.
+pub fn simulated_gpus() -> Vec<&'static str> {
+    rescl_sim_config::MODELS.iter().map(|model| model.name).collect()
 }
 
 #[derive(Debug)]

@@ -175,7 +175,7 @@ fn devices_fails_when_there_is_none() {
 
 #[test]
 fn the_debug_log_gives_the_reason_behind_an_error_code() {
-    Machine::gfx1100().env("RESCL_LOG", "debug").with_gpu(|gpu| {
+    Machine::plain().env("RESCL_LOG", "debug").with_gpu(|gpu| {
         let kernel = gpu.kernel(INCREMENT);
         cl!(clSetKernelExecInfo(kernel.0, CL_KERNEL_EXEC_INFO_SVM_PTRS, 8, null()));
         gpu.new_buffer(0, 0, null_mut()).unwrap_err();

@@ -7,7 +7,7 @@ use crate::support::*;
 
 /// A machine where `variable` names `scratch(file)`, and no earlier build is cached.
 fn overriding(variable: &str, file: &str) -> Machine {
-    Machine::gfx1100().env(variable, scratch(file)).env("XDG_CACHE_HOME", scratch("cache"))
+    Machine::plain().env(variable, scratch(file)).env("XDG_CACHE_HOME", scratch("cache"))
 }
 
 /// Runs `body` with a shell script for a compiler.
@@ -90,7 +90,7 @@ fn the_device_libraries_may_be_anywhere() {
 
 #[test]
 fn an_application_that_ignores_its_children_can_build() {
-    Machine::gfx1100().env("XDG_CACHE_HOME", scratch("cache")).with_gpu(|gpu| {
+    Machine::plain().env("XDG_CACHE_HOME", scratch("cache")).with_gpu(|gpu| {
         // SAFETY: ignoring a signal installs no code.
         unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
         assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 1), [1]);

@@ -18,7 +18,7 @@ fn a_context_describes_itself_and_ignores_duplicate_devices() {
 
 #[test]
 fn a_context_is_made_from_a_device_type() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         let of_type =
             |kind| create!(clCreateContextFromType(null(), kind, None, null_mut())).map(Context);
         let context = of_type(CL_DEVICE_TYPE_GPU).unwrap();
@@ -47,7 +47,7 @@ fn destructor_callbacks_run_in_reverse_after_the_last_object() {
     extern "C" fn record(_: Handle, data: *mut c_void) {
         CALLS.record(data as usize);
     }
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         let gpu = Gpu::open();
         for tag in [2, 1] {
             assert_eq!(
@@ -88,7 +88,7 @@ fn references_are_counted() {
 
 #[test]
 fn a_handle_of_another_kind_gets_the_wanted_kinds_error() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         let wrong = platform();
         assert_eq!(cl!(clReleaseDevice(wrong)), CL_INVALID_DEVICE);
         assert_eq!(cl!(clReleaseContext(wrong)), CL_INVALID_CONTEXT);

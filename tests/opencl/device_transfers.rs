@@ -44,7 +44,7 @@ fn only_the_two_sides_are_resident() {
 
 #[test]
 fn the_cpu_does_them_where_there_is_no_compiler() {
-    Machine::gfx1100().env("RESCL_CLANG", "no-such-clang").with_gpu(|gpu| {
+    Machine::plain().env("RESCL_CLANG", "no-such-clang").with_gpu(|gpu| {
         check_sizes(gpu);
         assert_eq!(events("submit").len(), 0);
     });

@@ -31,7 +31,7 @@ fn allocation<'a>(outcome: &'a Outcome, name: &str) -> &'a str {
 
 #[test]
 fn the_demo_uses_the_machines_gpu() {
-    let outcome = demo_on("gfx1100");
+    let outcome = demo_on(&tested_gpu());
     assert_holds(&outcome.stdout, "OK: ");
     assert_eq!(outcome.stderr.matches("simulated").count(), 1, "only the outer command simulates");
 }
@@ -49,7 +49,7 @@ fn the_demo_simulates_a_missing_gpu_and_shows_result_and_residency_list() {
 
 #[test]
 fn fails_with_an_event_error_when_the_large_allocation_is_left_out() {
-    let mut command = rescl(&["run", "--sim", "gfx1100", "--"]);
+    let mut command = rescl(&["run", "--sim", &tested_gpu(), "--"]);
     let outcome = Outcome::of(command.arg(compile_example()).arg("--omit-samples"));
     assert_eq!(outcome.code, Some(1), "{outcome:?}");
     assert_holds(&outcome.stderr, &format!("event ended with error status {CL_OUT_OF_RESOURCES}"));

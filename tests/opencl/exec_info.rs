@@ -135,7 +135,7 @@ fn duplicates_and_arguments_are_listed_once() {
 
 #[test]
 fn null_and_unknown_entries_are_accepted_and_logged() {
-    Machine::gfx1100().env("RESCL_LOG", "info").with_gpu(|gpu| {
+    Machine::plain().env("RESCL_LOG", "info").with_gpu(|gpu| {
         let (f, heap) = (Fixture::new(gpu), Box::new(0));
         let logged = |entry| {
             let before = written_to("stderr").len();

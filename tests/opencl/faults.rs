@@ -6,7 +6,7 @@ const READ: &str = "kernel void k(global ulong *p) { *p = *(global ulong *)*p; }
 const WRITE: &str = "kernel void k(global ulong *p) { *(global ulong *)*p = 1; }";
 
 fn with_faulting_gpu(body: impl FnOnce(&Gpu)) {
-    Machine::gfx1100().expecting_a_fault().with_gpu(body);
+    Machine::plain().expecting_a_fault().with_gpu(body);
 }
 
 /// Launches a kernel that follows `address`, which has not been declared.
@@ -128,7 +128,7 @@ fn commands_queued_behind_a_fault_fail_and_their_callbacks_hear_of_it() {
 
 #[test]
 fn a_kernel_that_times_out_loses_the_context() {
-    Machine::new("gfx1100:job-timeout-ms=2000").with_gpu(|gpu| {
+    Machine::new("GPU:job-timeout-ms=2000").with_gpu(|gpu| {
         let (endless, flag) =
             (gpu.kernel("kernel void k(volatile global int *p) { while (!*p) {} }"), gpu.svm(&[0]));
         assert_context_is_lost(gpu, |_| gpu.queue.launch(endless.set(&[&flag]), 1, &[]).unwrap());
@@ -173,7 +173,7 @@ fn a_submission_that_finds_no_memory_loses_the_context() {
 
 #[test]
 fn interrupted_ioctls_are_retried() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         for error in ["EINTR", "EAGAIN"] {
             for ioctl in ["GEM_CREATE", "GEM_USERPTR", "GEM_VA", "CS", "WAIT_CS", "CTX"] {
                 control(&std::ffi::CString::new(format!("fail {ioctl} {error} 3")).unwrap());
@@ -202,7 +202,7 @@ fn an_allocation_that_the_kernel_refuses_fails_cleanly() {
 
 #[test]
 fn a_context_that_the_kernel_refuses_fails_cleanly() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         control(c"fail CTX ENOMEM");
         let error =
             Context::new(&[], &devices()).and_then(|context| context.queue(devices()[0], 0));
@@ -241,7 +241,7 @@ fn a_failed_wait_does_not_free_what_the_job_still_uses() {
 
 #[test]
 fn what_a_kernel_printed_before_its_fault_is_not_lost() {
-    Machine::gfx1100().expecting_a_fault().with_gpu(|gpu| {
+    Machine::plain().expecting_a_fault().with_gpu(|gpu| {
         let kernel = gpu.kernel(
             r#"kernel void k(volatile global uint *nowhere) {
                    printf("about to fault\n");

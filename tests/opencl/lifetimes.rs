@@ -52,7 +52,7 @@ fn svm_freed_under_a_waiting_copy_stays_until_it_ends() {
 
 #[test]
 fn every_object_may_be_released_under_a_running_kernel() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         let gpu = Gpu::open();
         let buffer = gpu.buffer(&[77]);
         let running = Running::start(&gpu, &buffer, &[]);
@@ -119,7 +119,7 @@ fn a_context_does_not_grow_as_objects_come_and_go() {
 
 #[test]
 fn a_released_context_leaves_nothing_behind() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         // The simulator starts its threads on first use.
         use_a_bit_of_everything(&Gpu::open());
         let [.., descriptors, threads] = resources();

@@ -1,5 +1,5 @@
 //! The driver and the command as applications see them: through the system's ICD loader, on the
-//! simulator. Each test's output and journal stay in `target/tmp/opencl/<test>/`.
+//! simulator. Each test's output and journal stay in `target/tmp/opencl/<gpu>/<test>/`.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -22,6 +22,8 @@ mod kernels;
 mod language;
 mod launch;
 mod lifetimes;
+mod machines;
+mod other_gpus;
 mod platform;
 mod programs;
 mod queues;

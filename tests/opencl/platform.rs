@@ -54,11 +54,11 @@ fn no_slot_of_the_dispatch_table_is_null() {
 #[test]
 fn clinfo_shows_the_device_with_no_failed_query() {
     for options in [&[][..], &["--raw"]] {
-        let mut command = rescl(&["run", "--sim", "gfx1100", "--", "clinfo"]);
+        let mut command = rescl(&["run", "--sim", &tested_gpu(), "--", "clinfo"]);
         let outcome = Outcome::of(command.args(options));
         assert_ne!(outcome.code, Some(127), "install clinfo");
         let outcome = outcome.succeeded();
-        assert_holds(&outcome.stdout, "gfx1100");
+        assert_holds(&outcome.stdout, &tested_gpu());
         for failure in [": error ", "size mismatch", "<error", "build log"] {
             assert!(!outcome.stdout.contains(failure), "{failure:?} in:\n{}", outcome.stdout);
         }
@@ -68,7 +68,7 @@ fn clinfo_shows_the_device_with_no_failed_query() {
 
 #[test]
 fn the_platform_is_an_opencl_3_icd() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         let about = |name| info!(clGetPlatformInfo(platform(), name)).unwrap();
         assert!(about(CL_PLATFORM_VERSION).text().starts_with("OpenCL 3.0 "));
         assert_eq!(about(CL_PLATFORM_NUMERIC_VERSION).get::<cl_version>(), 3 << 22);
@@ -107,17 +107,12 @@ fn without_a_gpu_the_platform_has_no_devices() {
 
 #[test]
 fn a_node_without_permission_is_left_out() {
-    Machine::new("gfx1100:no-access").run(assert_no_devices);
-}
-
-#[test]
-fn an_unsupported_chip_is_left_out() {
-    Machine::new("gfx1100:gc=8.0.3").run(assert_no_devices);
+    Machine::new("GPU:no-access").run(assert_no_devices);
 }
 
 #[test]
 fn a_gpu_whose_kernel_has_no_userptr_is_left_out() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         // The driver in the loader has made its survey already.
         control(c"fail GEM_USERPTR ENODEV");
         let survey = rescl::hw::survey();
@@ -128,7 +123,7 @@ fn a_gpu_whose_kernel_has_no_userptr_is_left_out() {
 
 #[test]
 fn devices_are_chosen_by_type() {
-    Machine::new("gfx1100,gfx1100").run(|| {
+    Machine::new("GPU,GPU").run(|| {
         assert_eq!(devices().len(), 2);
         assert_eq!(devices_of_type(CL_DEVICE_TYPE_GPU), Ok(devices()));
         assert_eq!(devices_of_type(CL_DEVICE_TYPE_DEFAULT).unwrap().len(), 1);
@@ -143,7 +138,7 @@ fn devices_are_chosen_by_type() {
 
 #[test]
 fn the_device_meets_the_full_profiles_minimums() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         assert_eq!(device_info(CL_DEVICE_TYPE).get::<cl_device_type>(), CL_DEVICE_TYPE_GPU);
         assert_eq!(device_info(CL_DEVICE_VENDOR_ID).get::<cl_uint>(), 0x1002);
         assert_eq!(device_info(CL_DEVICE_ADDRESS_BITS).get::<cl_uint>(), 64);
@@ -164,7 +159,7 @@ fn the_device_meets_the_full_profiles_minimums() {
 
 #[test]
 fn the_lists_of_extensions_agree() {
-    Machine::gfx1100().run(|| {
+    Machine::plain().run(|| {
         let versioned = device_info(CL_DEVICE_EXTENSIONS_WITH_VERSION).names();
         assert!(!versioned.is_empty());
         assert!(device_info(CL_DEVICE_EXTENSIONS).text().split_whitespace().eq(&versioned));
@@ -173,7 +168,7 @@ fn the_lists_of_extensions_agree() {
 
 #[test]
 fn memory_limits_come_from_the_kernel() {
-    Machine::new("gfx1100:gtt-mib=512:vram-mib=512,gfx1100:gtt-mib=4096:vram-mib=4096").run(|| {
+    Machine::new("GPU:gtt-mib=512:vram-mib=512,GPU:gtt-mib=4096:vram-mib=4096").run(|| {
         let limits = |device| {
             [CL_DEVICE_MAX_MEM_ALLOC_SIZE, CL_DEVICE_GLOBAL_MEM_SIZE]
                 .map(|name| info!(clGetDeviceInfo(device, name)).unwrap().get::<usize>() / MIB)
@@ -188,7 +183,7 @@ fn memory_limits_come_from_the_kernel() {
 
 #[test]
 fn svm_atomics_are_offered_on_evidence() {
-    Machine::gfx1100().run(|| assert_eq!(svm_capabilities(), BUFFER_SVM | CL_DEVICE_SVM_ATOMICS));
+    Machine::plain().run(|| assert_eq!(svm_capabilities(), BUFFER_SVM | CL_DEVICE_SVM_ATOMICS));
 }
 
 fn assert_no_svm_atomics(gpu: &Gpu) {
@@ -203,13 +198,12 @@ fn svm_atomics_are_not_offered_without_pcie_atomics() {
 }
 
 #[test]
-fn svm_atomics_are_not_offered_without_a_topology_to_ask() {
-    Machine::new("gfx1100:no-kfd").with_gpu(assert_no_svm_atomics);
+fn an_apu_needs_no_topology_for_svm_atomics() {
+    Machine::new("gfx1151:no-kfd")
+        .run(|| assert_eq!(svm_capabilities(), BUFFER_SVM | CL_DEVICE_SVM_ATOMICS));
 }
 
 #[test]
-fn linux_6_1_is_new_enough() {
-    Machine::new("gfx1100:drm-minor=49").with_gpu(|gpu| {
-        assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 1), [1]);
-    });
+fn svm_atomics_are_not_offered_without_a_topology_to_ask() {
+    Machine::new("gfx1100:no-kfd").with_gpu(assert_no_svm_atomics);
 }

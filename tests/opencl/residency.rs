@@ -89,7 +89,7 @@ fn svm_is_host_memory_at_its_own_address_and_uncached_if_fine_grain() {
 
 #[test]
 fn the_info_log_has_a_line_for_each_listed_bo() {
-    Machine::gfx1100().env("RESCL_LOG", "info").with_gpu(|gpu| {
+    Machine::plain().env("RESCL_LOG", "info").with_gpu(|gpu| {
         let (kernel, argument, declared) = (gpu.kernel(INCREMENT), gpu.svm(&[0]), gpu.svm(&[0]));
         kernel.set(&[&argument]).declare(&[declared.ptr()]);
         gpu.queue.run(&kernel, 1);
@@ -104,7 +104,7 @@ fn the_info_log_has_a_line_for_each_listed_bo() {
 
 #[test]
 fn a_launch_that_cannot_all_be_resident_is_refused_and_the_context_lives() {
-    Machine::new("gfx1100:gtt-mib=64").with_gpu(|gpu| {
+    Machine::new("GPU:gtt-mib=64").with_gpu(|gpu| {
         let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
         let large = [(); 3].map(|()| gpu.allocate::<u8>(0, 30 * MIB));
         let pointers = large.each_ref().map(Svm::ptr);

@@ -20,7 +20,7 @@ fn ask(gpu: &Gpu, kernel: &Kernel, name: cl_uint, input: &[usize]) -> Result<Ans
 fn size_and_count_match_the_kernels_own() {
     with_gpu(|gpu| {
         let (kernel, out) = (gpu.kernel(REPORT), gpu.svm(&[0_usize; 3]));
-        for group in [&[1][..], &[7], &[32], &[33], &[10, 10], &[16, 16, 4]] {
+        for group in [&[1][..], &[7], &[32], &[33], &[65], &[10, 10], &[16, 16, 4]] {
             gpu.queue.launch_grid(kernel.set(&[&out]), &[], group, group).unwrap().wait();
             let [size, count] =
                 [CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE]
@@ -36,12 +36,11 @@ fn a_local_size_is_offered_for_each_count_that_fits() {
         let kernel = gpu.kernel(REPORT);
         let local_size =
             |count| ask(gpu, &kernel, CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT, &[count]);
-        assert_eq!(
-            ask(gpu, &kernel, CL_KERNEL_MAX_NUM_SUB_GROUPS, &[]).unwrap().get::<usize>(),
-            32
-        );
-        assert_eq!(local_size(3).unwrap().list::<usize>(), [96, 1, 1]);
-        assert_eq!(local_size(33).unwrap().list::<usize>(), [0; 3]);
+        let wave = if tested_gpu().starts_with("gfx9") { 64 } else { 32 };
+        let most = ask(gpu, &kernel, CL_KERNEL_MAX_NUM_SUB_GROUPS, &[]).unwrap().get::<usize>();
+        assert_eq!(most, 1024 / wave);
+        assert_eq!(local_size(3).unwrap().list::<usize>(), [3 * wave, 1, 1]);
+        assert_eq!(local_size(most + 1).unwrap().list::<usize>(), [0; 3]);
         for input in [&[][..], &[1; 4]] {
             let answer = ask(gpu, &kernel, CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE, input);
             assert_eq!(answer.unwrap_err(), CL_INVALID_VALUE);

@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// Runs `body` with a queue on each GPU.
 fn with_two_gpus(body: impl FnOnce(&Gpu, [&Queue; 2])) {
-    Machine::new("gfx1100,gfx1100").with_gpu(|gpu| {
+    Machine::new("GPU,GPU").with_gpu(|gpu| {
         body(gpu, [&gpu.queue, &gpu.context.queue(devices()[1], 0).unwrap()]);
     });
 }
@@ -73,7 +73,7 @@ fn a_program_runs_only_where_it_was_built() {
 
 #[test]
 fn a_context_refuses_a_device_that_is_not_its_own() {
-    Machine::new("gfx1100,gfx1100").run(|| {
+    Machine::new("GPU,GPU").run(|| {
         let context = Context::new(&[], &devices()[..1]).unwrap();
         assert_eq!(context.queue(devices()[1], 0).unwrap_err(), CL_INVALID_DEVICE);
     });
@@ -81,7 +81,7 @@ fn a_context_refuses_a_device_that_is_not_its_own() {
 
 #[test]
 fn a_fault_on_one_loses_the_context_on_both() {
-    Machine::new("gfx1100,gfx1100").expecting_a_fault().with_gpu(|gpu| {
+    Machine::new("GPU,GPU").expecting_a_fault().with_gpu(|gpu| {
         let (kernel, second) = (gpu.kernel(INCREMENT), gpu.context.queue(devices()[1], 0).unwrap());
         second.launch(kernel.set(&[&null_mut::<c_void>()]), 1, &[]).unwrap().failure();
         let launch = gpu.queue.launch(kernel.set(&[&gpu.svm(&[0])]), 1, &[]).unwrap();
@@ -91,7 +91,7 @@ fn a_fault_on_one_loses_the_context_on_both() {
 
 #[test]
 fn an_allocation_must_suit_both() {
-    Machine::new("gfx1100,gfx1100:no-pcie-atomics:gtt-mib=256").with_gpu(|gpu| {
+    Machine::new("GPU,gfx1100:no-pcie-atomics:gtt-mib=256").with_gpu(|gpu| {
         assert!(cl!(clSVMAlloc(gpu.context.0, FINE_GRAIN | CL_MEM_SVM_ATOMICS, 4, 0)).is_null());
         let limit = info!(clGetDeviceInfo(devices()[1], CL_DEVICE_MAX_MEM_ALLOC_SIZE));
         let limit: usize = limit.unwrap().get();

@@ -1,6 +1,13 @@
 //! pyopencl and CLBlast.
 
-use crate::{run_cleanly, runs_all, simulated};
+use std::process::Command;
+
+use crate::common::{runs_all, tested_gpu};
+use crate::outside::{self, run_cleanly};
+
+fn simulated(program: &str) -> Command {
+    outside::simulated(&tested_gpu(), None, program)
+}
 
 #[test]
 fn pyopencl_arrays_reductions_scans_and_svm() {

@@ -4,9 +4,10 @@
 //! the GPU's own instruction for the others too, whatever the memory. So each call of one goes
 //! through a wrapper, which takes a compare-and-swap loop if the address is one that the CPU can
 //! have, or the scope is all devices. Buffers in the upper half of the address space, and local
-//! memory, keep the fast instruction.
+//! memory, keep the fast instruction, unless the GPU caches no host memory at all.
 
 use super::demangle;
+use crate::compiler::target::Target;
 
 const PREFIX: &str = "__rescl.";
 const ORDER_RELAXED: u32 = 0;
@@ -97,7 +98,7 @@ impl<'a> Wrapper<'a> {
         self.symbol == symbol
     }
 
-    pub fn definition(&self) -> String {
+    pub fn definition(&self, target: &Target) -> String {
         let Self {
             symbol,
             pointer,
@@ -117,11 +118,13 @@ impl<'a> Wrapper<'a> {
         let scope = parameter_or(self.has_scope, "i32", "%scope", SCOPE_DEVICE);
         let relaxed = self.over_pcie("relaxed", "monotonic", &value);
         let ordered = self.over_pcie("ordered", "seq_cst", &value);
+        let uncached = target.uncached_buffers;
         format!(
             "
 define internal {integer} @{PREFIX}{symbol}({parameters}) alwaysinline convergent nounwind {{
   %address = ptrtoint {pointer} %at to i64
-  %on_host = icmp ult i64 %address, {HOST_ADDRESS_END}
+  %shared = icmp ult i64 %address, {HOST_ADDRESS_END}
+  %on_host = or i1 %shared, {uncached}
   %all_devices = icmp eq i32 {scope}, {SCOPE_ALL_DEVICES}
   %far = or i1 %on_host, %all_devices
   br i1 %far, label %pcie, label %near

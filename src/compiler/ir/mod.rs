@@ -131,7 +131,7 @@ pub(super) fn complete(
     }
 
     module += &library::controls(target, flags)?;
-    module.extend(atomics.iter().map(atomics::Wrapper::definition));
+    module.extend(atomics.iter().map(|wrapper| wrapper.definition(target)));
     module.extend(replacements.declarations(&declared));
     module.extend(printf.map(|printf| printf.definitions()));
     let libraries: &[_] = if shortcuts {

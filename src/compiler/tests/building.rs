@@ -227,16 +227,39 @@ fn what_the_device_lacks_is_refused_by_name() {
             "ulong __ockl_printf_begin(ulong); kernel void k() { __ockl_printf_begin(0); }",
             "host",
         ),
-        (
-            "kernel void k(global int *p) { local int a[20000]; a[*p] = 1; *p = a[p[1]]; }",
-            "local memory",
-        ),
     ] {
         failure(
             build_with(&UNCACHED, source, "-cl-std=CL2.0"),
             Failure::Failed,
             words,
         );
+    }
+}
+
+#[test]
+fn a_kernel_past_a_limit_of_the_gpu_is_named_with_its_need() {
+    let source = "kernel void big(global int *p) { local int a[20000]; a[*p] = 1; *p = a[p[1]]; }";
+    let outcome = build_with(&UNCACHED, source, "");
+    assert!(outcome.log.contains("'big'"), "{}", outcome.log);
+    let words = "local memory (80000) exceeds limit (65536)";
+    failure(outcome, Failure::Failed, words);
+}
+
+#[test]
+fn every_supported_chip_has_code_built_for_it() {
+    let source = "kernel void k(global float *p) { *p = sin(*p); }";
+    let mut chips: Vec<_> = crate::hw::CHIPS.iter().collect();
+    chips.dedup_by_key(|chip| chip.processor);
+    for chip in chips {
+        let target = Target {
+            processor: chip.processor,
+            wave_size: chip.family.wave_size,
+            ..gfx1100()
+        };
+        let options = Options::default();
+        let binary = success(UNCACHED.build(source.as_bytes(), &options, &target));
+        let is_wave32 = kernels(&binary)[0].descriptor.properties & 1 << 10 != 0;
+        assert_eq!(is_wave32, target.wave_size == 32, "{}", chip.processor);
     }
 }
 

@@ -38,6 +38,7 @@ fn gfx1100() -> Target {
     Target {
         processor: "gfx1100",
         wave_size: 32,
+        uncached_buffers: false,
         extensions: extensions.split(' ').collect(),
         features: features.split(' ').collect(),
     }

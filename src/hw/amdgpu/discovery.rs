@@ -8,13 +8,17 @@ use nix::errno::Errno;
 use super::node::{Node, os_error};
 use super::sysfs::{self, SysfsDevice};
 use super::uapi;
-use crate::hw::{Chip, Error, Gpu, IpVersion, Rejection, Survey};
+use crate::hw::{Chip, Error, Gpu, IpVersion, Rejection, Survey, Topology};
 
 const AMD_VENDOR_ID: u32 = 0x1002;
+/// The amdgpu interface version of Linux 6.1.
+const OLDEST_MINOR: i32 = 49;
 /// The amdgpu interface version that added INFO_GPUVM_FAULT, in Linux 6.7.
 const MINOR_WITH_FAULT_QUERY: i32 = 55;
 /// AMDGPU_BO_LIST_MAX_ENTRIES in amdgpu_bo_list.c.
 const MAX_LISTED_OBJECTS: usize = 128 * 1024;
+/// The usual size, for kernels and chips that report none (Mesa's ac_query_gpu_info).
+const L2_BLOCK_KIB: u32 = 256;
 const LARGEST_PAGE: u64 = 64 << 10;
 
 /// Examines every render node, and leaves none open.
@@ -29,14 +33,14 @@ pub fn survey() -> Survey {
     nodes.sort();
 
     let (mut gpus, mut rejections) = (Vec::new(), Vec::new());
-    if nodes.is_empty() {
-        rejections.push(Rejection::NoNode);
-    }
     for node in &nodes {
         match examine(node) {
-            Ok(gpu) => gpus.push(gpu),
+            Ok(gpu) => gpus.extend(gpu),
             Err(rejection) => rejections.push(rejection),
         }
+    }
+    if gpus.is_empty() && rejections.is_empty() {
+        rejections.push(Rejection::NoNode);
     }
     Survey { gpus, rejections }
 }
@@ -59,7 +63,8 @@ fn lacks_userptr(node: &Node) -> bool {
     }
 }
 
-fn examine(path: &Path) -> Result<Gpu, Rejection> {
+/// `None` for a node with no GPU behind it.
+fn examine(path: &Path) -> Result<Option<Gpu>, Rejection> {
     let unusable = |problem: String| Rejection::Unusable {
         node: path.into(),
         problem,
@@ -72,16 +77,28 @@ fn examine(path: &Path) -> Result<Gpu, Rejection> {
     if vendor.is_some_and(|vendor| vendor != AMD_VENDOR_ID) {
         return Err(Rejection::NotAmdgpu(path.into()));
     }
-    let node = Node::open(path).map_err(|error| match error.errno {
-        Errno::EACCES | Errno::EPERM => Rejection::NoPermission(path.into()),
-        _ => refused(error),
-    })?;
+    let node = match Node::open(path) {
+        Ok(node) => node,
+        // gfx942 has a node for each partition that it could have (amdgpu_xcp_open_device).
+        Err(error) if error.errno == Errno::ENOENT => return Ok(None),
+        Err(error) if matches!(error.errno, Errno::EACCES | Errno::EPERM) => {
+            return Err(Rejection::NoPermission(path.into()));
+        }
+        Err(error) => return Err(refused(error)),
+    };
 
     let mut name = Vec::new();
     let version = drm_ffi::get_version(node.as_fd(), Some(&mut name), None, None)
         .map_err(|error| refused(os_error("VERSION", &error)))?;
     if !name.iter().map(|&c| c as u8).eq(*b"amdgpu") {
         return Err(Rejection::NotAmdgpu(path.into()));
+    }
+
+    if version.version_minor < OLDEST_MINOR {
+        let minor = version.version_minor;
+        return Err(unusable(format!(
+            "the kernel's amdgpu interface, 3.{minor}, is older than Linux 6.1's"
+        )));
     }
 
     let accelerated: u32 = node.info(uapi::INFO_ACCEL_WORKING).map_err(refused)?;
@@ -91,10 +108,11 @@ fn examine(path: &Path) -> Result<Gpu, Rejection> {
 
     let [revision, minor, major, _] = engine.ip_discovery_version.to_le_bytes();
     let ip_version = IpVersion(major, minor, revision);
-    let chip = Chip::find(ip_version).ok_or_else(|| Rejection::UnsupportedChip {
+    let chip = Chip::find(ip_version).map_err(|reason| Rejection::UnsupportedChip {
         node: path.into(),
         device_id: device.device_id,
         ip_version,
+        reason,
     })?;
     if accelerated == 0 || engine.available_rings == 0 {
         return Err(unusable(
@@ -111,21 +129,29 @@ fn examine(path: &Path) -> Result<Gpu, Rejection> {
     }
 
     let integrated = device.ids_flags & uapi::IDS_FLAGS_FUSION != 0;
-    Ok(Gpu {
+    let l2_cache_kib = match device.gl2c_cache_size {
+        0 => device.num_tcc_blocks * L2_BLOCK_KIB,
+        reported => reported,
+    };
+    Ok(Some(Gpu {
         node: path.into(),
         chip,
         pci_address: sysfs.as_ref().and_then(SysfsDevice::pci_address),
         integrated,
-        shader_engines: device.num_shader_engines,
-        compute_units: device.cu_active_number,
+        topology: Topology {
+            shader_engines: device.num_shader_engines,
+            arrays_per_engine: device.num_shader_arrays_per_engine,
+            // cu_active_number counts all of a gfx942's XCCs, but a ring feeds only one.
+            compute_units: device.cu_bitmap.map(u32::count_ones).iter().sum(),
+        },
         max_clock_mhz: (device.max_engine_clock / 1000) as u32,
         counter_khz: device.gpu_counter_freq,
-        l2_cache_bytes: u64::from(device.gl2c_cache_size) << 10,
+        l2_cache_bytes: u64::from(l2_cache_kib) << 10,
         system_memory_bytes: memory.gtt.usable_heap_size,
         max_allocation_bytes: memory.gtt.max_allocation,
         max_resident_objects: MAX_LISTED_OBJECTS,
         // An APU does not reach memory over PCIe (amdgpu_device_init).
         host_atomics: integrated || sysfs.is_some_and(|sysfs| sysfs.link_carries_atomics()),
         reports_faults: version.version_minor >= MINOR_WITH_FAULT_QUERY,
-    })
+    }))
 }

@@ -37,7 +37,7 @@ impl RenderRing {
     /// for good. Its interrupt precedes the fence's, so it is on record once a wait returns.
     fn check_for_fault(&self) -> Result<(), Loss> {
         if !self.reports_faults {
-            return Ok(());
+            return self.check_for_reset();
         }
         let fault: uapi::GpuvmFault = self.node.info(uapi::INFO_GPUVM_FAULT)?;
         // The address of a NULL access is zero, but no recorded status is.
@@ -48,6 +48,20 @@ impl RenderRing {
             page: GpuAddress(((fault.addr << 16) as i64 >> 16) as u64),
             write: fault.status & FAULT_WAS_WRITE != 0,
         })
+    }
+
+    /// A kernel that old may also kill a job's waves and set no fence error. It only counts a
+    /// reset, and does not say whose job caused it.
+    fn check_for_reset(&self) -> Result<(), Loss> {
+        let state = self.node.call(uapi::Ctx {
+            op: uapi::CTX_OP_QUERY_STATE2,
+            ctx_id: self.context_id,
+            ..Default::default()
+        })?;
+        match uapi::reply::<u64, _>(&state) & uapi::CTX_QUERY2_FLAGS_RESET {
+            0 => Ok(()),
+            _ => Err(Loss::ResetOrTimedOut),
+        }
     }
 }
 

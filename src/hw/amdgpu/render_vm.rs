@@ -21,14 +21,25 @@ pub struct RenderVm {
     node: Arc<Node>,
     high_addresses: Range<u64>,
     reports_faults: bool,
+    integrated: bool,
+    /// The kinds of access that need MTYPE_UC.
+    uncached: Access,
 }
 
 impl RenderVm {
     pub fn open(gpu: &Gpu) -> Result<Self> {
         let node = Arc::new(Node::open(&gpu.node)?);
         let device: uapi::DeviceInfo = node.info(uapi::INFO_DEV_INFO)?;
+        // An atomic on uncached memory needs the link to carry it. Without SVM atomics, host and
+        // GPU meet only between submissions, and then the cache does no harm.
+        let mut uncached = Access::UNCACHED;
+        if gpu.host_atomics && !gpu.chip.family.uncached_reorders {
+            uncached |= Access::COHERENT;
+        }
         Ok(Self {
             node,
+            uncached,
+            integrated: gpu.integrated,
             high_addresses: device.high_va_offset..device.high_va_max,
             reports_faults: gpu.reports_faults,
         })
@@ -43,7 +54,7 @@ impl RenderVm {
             cpu_view: None,
         };
         let flag = |access, flag| {
-            if mapping.access.contains(access) {
+            if mapping.access.intersects(access) {
                 flag
             } else {
                 0
@@ -55,7 +66,7 @@ impl RenderVm {
             flags: uapi::VM_PAGE_READABLE
                 | flag(Access::WRITE, uapi::VM_PAGE_WRITEABLE)
                 | flag(Access::EXECUTE, uapi::VM_PAGE_EXECUTABLE)
-                | flag(Access::UNCACHED, uapi::VM_MTYPE_UC),
+                | flag(self.uncached, uapi::VM_MTYPE_UC),
             va_address: mapping.address.0,
             map_size: mapping.size,
             ..Default::default()
@@ -70,12 +81,15 @@ impl Vm for RenderVm {
     }
 
     fn allocate(&self, placement: Placement, mapping: Mapping) -> Result<Box<dyn BufferObject>> {
+        // An APU's video memory is a small part of the same RAM.
+        let video = match self.integrated {
+            true => uapi::GEM_DOMAIN_VRAM | uapi::GEM_DOMAIN_GTT,
+            false => uapi::GEM_DOMAIN_VRAM,
+        };
         let (domains, domain_flags) = match placement {
             Placement::System => (uapi::GEM_DOMAIN_GTT, 0),
-            Placement::VisibleVideo => {
-                (uapi::GEM_DOMAIN_VRAM, uapi::GEM_CREATE_CPU_ACCESS_REQUIRED)
-            }
-            Placement::Video => (uapi::GEM_DOMAIN_VRAM, uapi::GEM_CREATE_NO_CPU_ACCESS),
+            Placement::VisibleVideo => (video, uapi::GEM_CREATE_CPU_ACCESS_REQUIRED),
+            Placement::Video => (video, uapi::GEM_CREATE_NO_CPU_ACCESS),
         };
         let created = self.node.call(uapi::GemCreate {
             bo_size: mapping.size,

@@ -108,6 +108,8 @@ constants! {
     VM_MTYPE_UC: u32 = 4 << 5;
     CTX_OP_ALLOC_CTX: u32 = 1;
     CTX_OP_FREE_CTX: u32 = 2;
+    CTX_OP_QUERY_STATE2: u32 = 4;
+    CTX_QUERY2_FLAGS_RESET: u64 = 1 << 0;
     HW_IP_COMPUTE: u32 = 1;
     CHUNK_ID_IB: u32 = 1;
     CHUNK_ID_BO_HANDLES: u32 = 6;
@@ -246,11 +248,15 @@ structs! {
         max_engine_clock: u64,
         max_memory_clock: u64,
         cu_active_number: u32,
-        _unit_masks: [u32; 21],
+        cu_ao_mask: u32,
+        cu_bitmap: [u32; 16],
+        _render_back_ends: [u32; 4],
         ids_flags: u64,
         virtual_address_offset: u64,
         virtual_address_max: u64,
-        _graphics: [u64; 22],
+        _graphics: [u32; 23],
+        num_tcc_blocks: u32,
+        _more_graphics: [u32; 20],
         high_va_offset: u64,
         high_va_max: u64,
         _clocks_and_small_caches: [u32; 13],

@@ -46,6 +46,7 @@ fn uapi_matches_the_kernel_header() {
         ("gem_create", "handle"),
         ("gem_mmap", "addr_ptr"),
         ("ctx", "alloc.ctx_id"),
+        ("ctx", "state.flags"),
         ("cs", "handle"),
         ("wait_cs", "status"),
     ] {

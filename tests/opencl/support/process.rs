@@ -20,7 +20,8 @@ pub fn scratch(name: &str) -> PathBuf {
         Some(directory) => directory.into(),
         None => {
             let name = test_name().replace("::", ".");
-            let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("opencl").join(name);
+            let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("opencl");
+            let directory = directory.join(tested_gpu()).join(name);
             let _ = fs::remove_dir_all(&directory);
             fs::create_dir_all(directory.join("tmp")).unwrap();
             directory
@@ -68,14 +69,16 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// In `spec`, `GPU` stands for the one under test.
     pub fn new(spec: &str) -> Self {
+        let spec = &spec.replace("GPU", &tested_gpu());
         let in_parent = env::var_os(CHILD).is_none();
         let command = in_parent.then(|| rescl(&["run", "--sim", spec, "--"]));
         Self { command, faults_expected: false }
     }
 
-    pub fn gfx1100() -> Self {
-        Self::new("gfx1100")
+    pub fn plain() -> Self {
+        Self::new("GPU")
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -110,9 +113,9 @@ impl Machine {
     }
 }
 
-/// Runs `body` with a context and a queue on a simulated gfx1100.
+/// Runs `body` with a context and a queue on the GPU under test.
 pub fn with_gpu(body: impl FnOnce(&Gpu)) {
-    Machine::gfx1100().with_gpu(body);
+    Machine::plain().with_gpu(body);
 }
 
 fn run_in_child(body: impl FnOnce()) -> ! {

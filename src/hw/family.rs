@@ -1,0 +1,176 @@
+//! All that differs between generations of GPUs. Sources: the kernel's `gc_*_offset.h` and
+//! `gc_*_sh_mask.h`, Mesa's preambles (`ac_cmdbuf.c`, `si_state.c`) and LLVM's AMDGPUUsage.
+
+bitflags::bitflags! {
+    /// Registers that only some families have.
+    #[derive(Clone, Copy, Debug)]
+    pub struct RegisterSet: u16 {
+        const ENGINES_4_TO_7 = 1 << 0;
+        const ENGINES_4_TO_7_CDNA = 1 << 1;
+        const ENGINE_8 = 1 << 2;
+        const RSRC3 = 1 << 3;
+        const RSRC3_CDNA = 1 << 4;
+        const USER_ACCUM = 1 << 5;
+        const TUNNEL = 1 << 6;
+        const INTERLEAVE = 1 << 7;
+        const CHUNK_SIZE = 1 << 8;
+        const PACKET_ADDRESS = 1 << 9;
+        /// The SGPRS field of COMPUTE_PGM_RSRC1.
+        const SGPR_COUNT = 1 << 10;
+    }
+}
+
+/// The part of ACQUIRE_MEM that names the caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheControl {
+    CoherCntl,
+    GcrCntl,
+}
+
+/// How a wave finds the scratch buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScratchAddressing {
+    /// From a buffer descriptor and an address in its user SGPRs.
+    Descriptor,
+    /// The same, with the format and bounds fields that gfx10 added to the descriptor.
+    FormattedDescriptor,
+    /// From COMPUTE_DISPATCH_SCRATCH_BASE.
+    Register,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ScratchRules {
+    pub addressing: ScratchAddressing,
+    /// The unit of COMPUTE_TMPRING_SIZE.WAVESIZE, in bytes.
+    pub granule: u32,
+    pub max_granules: u32,
+    /// Whether COMPUTE_TMPRING_SIZE.WAVES counts one shader engine's slots, or all.
+    pub counts_per_engine: bool,
+    pub waves_per_cu: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Family {
+    /// The wave size that code is compiled for.
+    pub wave_size: u32,
+    pub max_work_group_size: u32,
+    /// The most work-groups along the second or the third axis.
+    pub max_groups_yz: u32,
+    /// LDS that one work-group can have.
+    pub lds_bytes: u32,
+    /// The unit of COMPUTE_PGM_RSRC2.LDS_SIZE.
+    pub lds_granule: u32,
+    pub scratch: ScratchRules,
+    /// How far instruction prefetch reads past the last instruction.
+    pub prefetch_bytes: u64,
+    pub cache_line_bytes: u32,
+    pub registers: RegisterSet,
+    pub cache_control: CacheControl,
+    pub coher_start_delay: Option<u32>,
+    /// The waves that a compute unit holds, where WAVES_PER_SH must spell out "no limit".
+    pub explicit_waves_per_cu: Option<u32>,
+    /// Uncached accesses to one address can pass each other. Such a GPU shares memory with the
+    /// host through cached mappings, which system-scope instructions go through.
+    pub uncached_reorders: bool,
+    /// The kernel maps all system memory uncached on a discrete card, whatever is asked
+    /// (gmc_v9_0_get_coherence_flags).
+    pub never_caches_host_memory: bool,
+}
+
+pub const GFX9: Family = Family {
+    wave_size: 64,
+    max_work_group_size: 1024,
+    max_groups_yz: u32::MAX,
+    lds_bytes: 64 << 10,
+    lds_granule: 512,
+    scratch: ScratchRules {
+        addressing: ScratchAddressing::Descriptor,
+        granule: 1024,
+        max_granules: (1 << 13) - 1,
+        counts_per_engine: false,
+        waves_per_cu: 32,
+    },
+    prefetch_bytes: 0,
+    cache_line_bytes: 64,
+    registers: RegisterSet::SGPR_COUNT,
+    cache_control: CacheControl::CoherCntl,
+    coher_start_delay: Some(0),
+    explicit_waves_per_cu: Some(40),
+    uncached_reorders: false,
+    never_caches_host_memory: false,
+};
+
+pub const GFX908: Family = Family {
+    registers: GFX9.registers.union(RegisterSet::ENGINES_4_TO_7_CDNA),
+    ..GFX9
+};
+
+pub const GFX90A: Family = Family {
+    prefetch_bytes: 16 * 64,
+    cache_line_bytes: 128,
+    registers: GFX908.registers.union(RegisterSet::RSRC3_CDNA),
+    explicit_waves_per_cu: Some(32),
+    ..GFX908
+};
+
+pub const GFX942: Family = Family {
+    scratch: ScratchRules {
+        addressing: ScratchAddressing::Register,
+        ..GFX9.scratch
+    },
+    registers: (GFX9.registers)
+        .union(RegisterSet::RSRC3_CDNA)
+        .union(RegisterSet::CHUNK_SIZE),
+    never_caches_host_memory: true,
+    ..GFX90A
+};
+
+/// gfx10.1 and gfx10.3.
+pub const GFX10: Family = Family {
+    wave_size: 32,
+    scratch: ScratchRules {
+        addressing: ScratchAddressing::FormattedDescriptor,
+        ..GFX9.scratch
+    },
+    prefetch_bytes: 3 * 64,
+    cache_line_bytes: 128,
+    registers: RegisterSet::RSRC3
+        .union(RegisterSet::USER_ACCUM)
+        .union(RegisterSet::TUNNEL),
+    cache_control: CacheControl::GcrCntl,
+    coher_start_delay: Some(0x20),
+    explicit_waves_per_cu: None,
+    ..GFX9
+};
+
+/// gfx11 and gfx11.5.
+pub const GFX11: Family = Family {
+    scratch: ScratchRules {
+        addressing: ScratchAddressing::Register,
+        granule: 256,
+        max_granules: (1 << 15) - 1,
+        counts_per_engine: true,
+        ..GFX10.scratch
+    },
+    prefetch_bytes: 3 * 128,
+    registers: (GFX10.registers)
+        .union(RegisterSet::ENGINES_4_TO_7)
+        .union(RegisterSet::INTERLEAVE),
+    coher_start_delay: None,
+    ..GFX10
+};
+
+pub const GFX12: Family = Family {
+    // The two ids reach a wave as the halves of one register.
+    max_groups_yz: 1 << 16,
+    scratch: ScratchRules {
+        max_granules: (1 << 18) - 1,
+        ..GFX11.scratch
+    },
+    cache_line_bytes: 256,
+    registers: (GFX11.registers)
+        .union(RegisterSet::ENGINE_8)
+        .union(RegisterSet::PACKET_ADDRESS),
+    uncached_reorders: true,
+    ..GFX11
+};

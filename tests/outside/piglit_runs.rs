@@ -1,0 +1,48 @@
+//! piglit's OpenCL profile, against the list of results that are not passes.
+
+use crate::common::{runs_all, simulated_gpus, tested_gpu};
+use crate::outside::has_complaint;
+use crate::piglit::{Report, all_tests};
+
+const EXPECTED: &str = include_str!("piglit-expected.txt");
+/// Of the generated tests, which differ mostly in their types, a sample takes one in this many.
+const GENERATED_STEP: usize = 6;
+/// The sample on each further GPU takes one program test in this many.
+const OTHER_GPU_STEP: usize = 32;
+
+fn check(gpu: &str, tests: &[String]) {
+    let report = Report::of_run(gpu, None, tests);
+    println!("piglit, on a simulated {gpu}: {:?}", report.totals());
+    for (name, test) in &report.tests {
+        let stderr = test["err"].as_str().unwrap_or_default();
+        assert!(!has_complaint(stderr), "{name} on {gpu}:\n{stderr}");
+    }
+    report.assert_matches(EXPECTED);
+}
+
+#[test]
+fn every_test_passes_or_has_its_listed_result() {
+    let mut generated = 0..;
+    let is_chosen = |(_, command): &(String, String)| {
+        runs_all()
+            || !command.contains("generated_tests/")
+            || generated.next().unwrap() % GENERATED_STEP == 0
+    };
+    let chosen: Vec<_> = all_tests().into_iter().filter(is_chosen).map(|(name, _)| name).collect();
+    assert!(chosen.len() > 250, "piglit lists only {chosen:?}");
+    check(&tested_gpu(), &chosen);
+}
+
+#[test]
+fn a_sample_of_program_tests_has_the_same_results_on_every_other_gpu() {
+    let programs = all_tests().into_keys().filter(|name| name.starts_with("program@"));
+    let programs: Vec<_> = programs.collect();
+    for (index, gpu) in simulated_gpus().into_iter().enumerate() {
+        // Each GPU gets different tests.
+        let sample: Vec<_> = programs.iter().skip(index).step_by(OTHER_GPU_STEP).cloned().collect();
+        assert!(sample.len() > 15, "piglit lists only {programs:?}");
+        if gpu != tested_gpu() {
+            check(gpu, &sample);
+        }
+    }
+}
