@@ -154,13 +154,8 @@ pub enum Loss {
     Fault { page: GpuAddress, write: bool },
     #[error("the GPU did not finish within the kernel's job time-out (amdgpu.lockup_timeout)")]
     TimedOut,
-    #[error("the GPU was reset")]
+    #[error("the GPU was reset, as it can be when any job runs into the kernel's job time-out")]
     Reset,
-    #[error(
-        "the GPU was reset, or a job of this or another program ran into the kernel's job \
-         time-out (amdgpu.lockup_timeout); kernels before Linux 6.7 may not say which"
-    )]
-    ResetOrTimedOut,
     #[error("host memory that the GPU needs was unmapped or write-protected while still in use")]
     HostMemoryGone,
     #[error(transparent)]

@@ -50,8 +50,8 @@ impl RenderRing {
         })
     }
 
-    /// A kernel that old may also kill a job's waves and set no fence error. It only counts a
-    /// reset, and does not say whose job caused it.
+    /// A kernel that old may also run a job again after a reset, on what its first run left, and
+    /// set no fence error (drm_sched_resubmit_jobs).
     fn check_for_reset(&self) -> Result<(), Loss> {
         let state = self.node.call(uapi::Ctx {
             op: uapi::CTX_OP_QUERY_STATE2,
@@ -60,7 +60,7 @@ impl RenderRing {
         })?;
         match uapi::reply::<u64, _>(&state) & uapi::CTX_QUERY2_FLAGS_RESET {
             0 => Ok(()),
-            _ => Err(Loss::ResetOrTimedOut),
+            _ => Err(Loss::Reset),
         }
     }
 }
