@@ -1,5 +1,6 @@
 //! What the simulator says: lines on standard error, and the journal of `RESCL_SIM_JOURNAL`.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -48,6 +49,16 @@ pub enum Event {
         file: u64,
         bos: Vec<ListedBo>,
         ibs: Vec<Ib>,
+    },
+    Dispatch {
+        job: u64,
+        initiator: u32,
+        dim: [u32; 3],
+        registers: BTreeMap<&'static str, u32>,
+    },
+    Packets {
+        job: u64,
+        names: Vec<&'static str>,
     },
     Done {
         job: u64,

@@ -1,9 +1,10 @@
 //! A simulated amdgpu kernel driver and GPU, preloaded into a process. See docs/simulator.md.
 //!
 //! Calls travel one way: `shim` (libc) -> `kernel` (Linux 6.12's amdgpu) -> `cp` (the command
-//! processor) -> the shader core, which is a crate of its own.
+//! processor) -> the shader core, which is a crate of its own. `hazards` judges what those two do.
 
 mod cp;
+mod hazards;
 mod inside;
 mod journal;
 mod kernel;

@@ -83,8 +83,6 @@ pub struct Model {
     pub gb_addr_config: u32,
     /// Version and feature level of the command processor's firmware.
     pub cp_firmware: (u32, u32),
-    /// The most that one DMA_DATA packet moves (Mesa's cp_dma_max_byte_count).
-    pub cp_dma_max_bytes: u32,
 }
 
 impl Model {
@@ -119,9 +117,6 @@ const UNREPORTED: CacheSizes = CacheSizes {
     l2: 0,
     mall: 0,
 };
-
-/// DMA_DATA's byte count has 26 bits.
-const WHOLE_BYTE_COUNT: u32 = (1 << 26) - 1;
 
 /// gfx900, gfx1010, gfx1030 and gfx1100 follow the dumps of real cards in Mesa's
 /// `amdgpu_devices.c`. For the others, the versions and revisions are the kernel's, and the
@@ -166,7 +161,6 @@ pub static MODELS: &[Model] = &[
         vram_mib: 8176,
         gb_addr_config: 0x2a11_4042,
         cp_firmware: (468, 53),
-        cp_dma_max_bytes: WHOLE_BYTE_COUNT,
     },
     Model {
         name: "gfx90a",
@@ -207,7 +201,6 @@ pub static MODELS: &[Model] = &[
         vram_mib: 65_520,
         gb_addr_config: 0x2a11_4042,
         cp_firmware: (78, 46),
-        cp_dma_max_bytes: WHOLE_BYTE_COUNT,
     },
     Model {
         name: "gfx942",
@@ -248,7 +241,6 @@ pub static MODELS: &[Model] = &[
         vram_mib: 196_592,
         gb_addr_config: 0x2a11_4042,
         cp_firmware: (150, 46),
-        cp_dma_max_bytes: WHOLE_BYTE_COUNT,
     },
     Model {
         name: "gfx1010",
@@ -289,7 +281,6 @@ pub static MODELS: &[Model] = &[
         vram_mib: 8176,
         gb_addr_config: 0x10_0044,
         cp_firmware: (146, 34),
-        cp_dma_max_bytes: WHOLE_BYTE_COUNT,
     },
     Model {
         name: "gfx1030",
@@ -333,7 +324,6 @@ pub static MODELS: &[Model] = &[
         vram_mib: 16_368,
         gb_addr_config: 0x444,
         cp_firmware: (104, 42),
-        cp_dma_max_bytes: WHOLE_BYTE_COUNT,
     },
     Model {
         name: "gfx1100",
@@ -381,7 +371,6 @@ pub static MODELS: &[Model] = &[
         vram_mib: 24_560,
         gb_addr_config: 0x545,
         cp_firmware: (2150, 29),
-        cp_dma_max_bytes: 32_767,
     },
     Model {
         name: "gfx1151",
@@ -429,7 +418,6 @@ pub static MODELS: &[Model] = &[
         vram_mib: 512,
         gb_addr_config: 0x343,
         cp_firmware: (29, 35),
-        cp_dma_max_bytes: 32_767,
     },
     Model {
         name: "gfx1201",
@@ -477,6 +465,5 @@ pub static MODELS: &[Model] = &[
         vram_mib: 16_304,
         gb_addr_config: 0x444,
         cp_firmware: (2660, 29),
-        cp_dma_max_bytes: 32_767,
     },
 ];

@@ -18,6 +18,9 @@ pub trait Recorder {
     /// A fetch is reported the first time that a thread runs a block of code, in any work-group.
     fn access(&mut self, access: &MemoryAccess);
 
+    /// Follows each vector atomic, and may follow other accesses, once memory has been touched.
+    fn accessed(&mut self) {}
+
     /// An instruction that acts on several caches is reported once for each.
     fn cache_control(&mut self, group: u64, control: CacheControl);
 }

@@ -71,9 +71,8 @@ impl<'a, S: Submission> Memory<'a, S> {
         Some(words(&self.read(start, bytes, Access::Execute)?))
     }
 
-    pub fn load_array<const N: usize>(&self, start: GpuAddress) -> Option<[u32; N]> {
-        let data = self.read(start, 4 * N as u32, Access::Read)?;
-        words(&data).try_into().ok()
+    pub fn load_words(&self, start: GpuAddress, count: u32) -> Option<Vec<u32>> {
+        Some(words(&self.read(start, 4 * count, Access::Read)?))
     }
 
     /// One access of 4 bytes, or of 8 if `wide`. The decoder has checked the alignment.

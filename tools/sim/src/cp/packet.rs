@@ -1,24 +1,34 @@
-//! Decodes and checks PM4 packets as gfx11's compute rings take them. Pure: it touches no memory.
-//!
-//! Opcodes and fields are those of the kernel's nvd.h and of Mesa's sid.h and pkt3.json.
+//! Decodes and checks PM4 packets as compute rings take them. Pure: it touches no memory.
 
-use rescl_sim_config::Model;
+use std::ops::Range;
+
 use rescl_sim_shader::GpuAddress;
 
+use super::cache_control::CacheBits;
+use super::fields::*;
+use super::generation::Generation;
 use super::{ADDRESS_MASK, sign_extend};
 
 type Result<T> = std::result::Result<T, String>;
 
 pub enum Packet<'a> {
     Nop,
-    /// CS_PARTIAL_FLUSH.
-    WaitForWaves,
-    /// An ACQUIRE_MEM, or a RELEASE_MEM that writes nothing.
-    CacheControl,
+    Event(&'static Event),
+    Acquire(CacheBits),
+    /// At the end of the pipe: the cache operations, and then the store.
+    Release {
+        caches: CacheBits,
+        store: Option<Store>,
+    },
     /// `first` is a dword offset in the register space.
     SetRegisters {
         first: u32,
         values: &'a [u32],
+    },
+    LoadRegisters {
+        first: u32,
+        count: u32,
+        from: Place,
     },
     Dispatch {
         grid: Grid,
@@ -26,25 +36,20 @@ pub enum Packet<'a> {
     },
     /// Without `stride`, every word goes to the same address.
     Write {
-        to: GpuAddress,
+        to: Place,
         stride: bool,
         words: &'a [u32],
     },
-    /// One store of 4 bytes, or of 8 if `wide`.
-    Store {
-        to: GpuAddress,
-        value: Value,
-        wide: bool,
-    },
+    Copy(Store),
     Wait {
-        address: GpuAddress,
+        at: Place,
         test: Test,
     },
-    /// With no destination, a prefetch.
-    Dma {
-        from: Source,
-        to: Option<GpuAddress>,
-        bytes: u32,
+    Dma(Dma),
+    /// Skips `dwords` if the word in memory is 0.
+    Skip {
+        unless: Place,
+        dwords: u32,
     },
     Chain {
         address: u64,
@@ -52,21 +57,71 @@ pub enum Packet<'a> {
     },
 }
 
+/// An address, and the command processor's way to it.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub address: GpuAddress,
+    pub through_l2: bool,
+}
+
+/// One store of 4 bytes, or of 8 if `wide`.
+pub struct Store {
+    pub to: Place,
+    pub value: Value,
+    pub wide: bool,
+}
+
+pub struct Dma {
+    pub from: Source,
+    /// `None` for a prefetch.
+    pub to: Option<Place>,
+    pub bytes: u32,
+    /// Wait for the earlier DMAs before reading.
+    pub raw_wait: bool,
+    /// Hold the command processor until all DMAs are done.
+    pub sync: bool,
+}
+
 pub enum Grid {
     Direct([u32; 3]),
-    Indirect(GpuAddress),
+    Indirect(Place),
 }
 
 pub enum Value {
     Immediate(u64),
     Clock,
-    Memory(GpuAddress),
+    Memory(Place),
 }
 
 pub enum Source {
     Fill(u32),
-    Memory(GpuAddress),
+    Memory(Place),
 }
+
+pub struct Event {
+    pub name: &'static str,
+    pub kind: u32,
+    index: u32,
+}
+
+/// RADV starts the pipeline statistics in every preamble. Nothing here can sample them.
+pub static EVENTS: &[Event] = &[
+    Event {
+        name: "EVENT_WRITE.CS_PARTIAL_FLUSH",
+        kind: CS_PARTIAL_FLUSH,
+        index: 4,
+    },
+    Event {
+        name: "EVENT_WRITE.PIPELINESTAT_START",
+        kind: PIPELINESTAT_START,
+        index: 0,
+    },
+    Event {
+        name: "EVENT_WRITE.PIPELINESTAT_STOP",
+        kind: PIPELINESTAT_STOP,
+        index: 0,
+    },
+];
 
 pub struct Test {
     compare: fn(&u32, &u32) -> bool,
@@ -80,12 +135,13 @@ impl Test {
     }
 }
 
-type Decoder = for<'a> fn(&'a [u32], &Model) -> Result<Packet<'a>>;
+type Decoder = for<'a> fn(&'a [u32], &Generation) -> Result<Packet<'a>>;
 
-const OPCODES: &[(u32, &str, Decoder)] = &[
+pub const OPCODES: &[(u32, &str, Decoder)] = &[
     (0x10, "NOP", |_, _| Ok(Packet::Nop)),
     (0x15, "DISPATCH_DIRECT", dispatch_direct),
     (0x16, "DISPATCH_INDIRECT", dispatch_indirect),
+    (0x22, "COND_EXEC", cond_exec),
     (0x37, "WRITE_DATA", write_data),
     (0x3c, "WAIT_REG_MEM", wait_reg_mem),
     (0x3f, "INDIRECT_BUFFER", indirect_buffer),
@@ -94,32 +150,42 @@ const OPCODES: &[(u32, &str, Decoder)] = &[
     (0x49, "RELEASE_MEM", release_mem),
     (0x50, "DMA_DATA", dma_data),
     (0x58, "ACQUIRE_MEM", acquire_mem),
-    (0x76, "SET_SH_REG", |body, _| set(body, 0x2c00, 0x400)),
-    (0x79, "SET_UCONFIG_REG", |body, _| set(body, 0xc000, 0x4000)),
+    (0x63, "LOAD_SH_REG_INDEX", load_sh_reg_index),
+    (0x76, "SET_SH_REG", |body, _| set(body, SH_REGISTERS)),
+    (0x79, "SET_UCONFIG_REG", |body, _| {
+        set(body, UCONFIG_REGISTERS)
+    }),
 ];
 
+const SH_REGISTERS: Range<u32> = SET_SH_REG_START..SET_SH_REG_END;
+const UCONFIG_REGISTERS: Range<u32> = SET_UCONFIG_REG_START..SET_UCONFIG_REG_END;
+
+/// The cache policy that goes past L2 (nvd.h).
+const BYPASS: u32 = 3;
+
 /// Takes one packet from the front of `stream`, which is not empty. Gives its name too.
-pub fn decode<'a>(stream: &mut &'a [u32], model: &Model) -> Result<(&'static str, Packet<'a>)> {
+pub fn decode<'a>(stream: &mut &'a [u32], chip: &Generation) -> Result<(&'static str, Packet<'a>)> {
     let header = stream[0];
-    if field(header, 30, 2) != 3 {
+    if HEADER_TYPE.of(header) != 3 {
         return Err(format!("{header:#010x} is not a type-3 packet header"));
     }
-    let opcode = field(header, 8, 8);
+    let opcode = HEADER_OPCODE.of(header);
     let Some((_, name, decoder)) = OPCODES.iter().find(|known| known.0 == opcode) else {
         return Err(format!("unknown packet opcode {opcode:#04x}"));
     };
-    let dwords = match field(header, 16, 14) {
+    let dwords = match HEADER_COUNT.of(header) {
         // PKT3_NOP_PAD.
         0x3fff if *name == "NOP" => 0,
         count => count as usize + 1,
     };
     let mut decode_body = || {
-        // Of the low bits only the shader type is taken; predication is not modelled.
-        only("the header", header, 0xffff_ff02)?;
+        // Predication is not modelled.
+        let fields = [HEADER_TYPE, HEADER_COUNT, HEADER_OPCODE, HEADER_COMPUTE];
+        only_fields("the header", header, &fields)?;
         let split = stream[1..].split_at_checked(dwords);
         let (body, rest) = split.ok_or("the packet runs past the end of the IB")?;
         *stream = rest;
-        decoder(body, model)
+        decoder(body, chip)
     };
     match decode_body() {
         Ok(packet) => Ok((name, packet)),
@@ -140,25 +206,20 @@ pub fn address(address: u64, alignment: u64) -> Result<GpuAddress> {
     }
 }
 
-/// Refuses the bits of `word` that are outside `mask`.
-pub fn only(what: &str, word: u32, mask: u32) -> Result<()> {
-    match word & !mask {
-        0 => Ok(()),
-        bits => Err(format!(
-            "{what} has reserved or unsupported bits {bits:#010x} set"
-        )),
-    }
-}
-
-fn field(word: u32, low: u32, width: u32) -> u32 {
-    word >> low & ((1 << width) - 1)
+/// Before gfx12 the command processor is a client of L2 whatever a packet selects: Mesa does
+/// nothing to L2 between its writes and a shader's reads (RADV's can_skip_buffer_l2_flushes).
+fn place(chip: &Generation, [low, high]: [u32; 2], alignment: u64, policy: u32) -> Result<Place> {
+    Ok(Place {
+        address: address(join(low, high), alignment)?,
+        through_l2: chip.cp_uses_l2 && policy != BYPASS,
+    })
 }
 
 fn join(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
-fn width(wide: bool) -> u64 {
+pub fn width(wide: bool) -> u64 {
     if wide { 8 } else { 4 }
 }
 
@@ -171,21 +232,41 @@ fn unsupported<T>(field: &str, value: u32) -> Result<T> {
     Err(format!("unsupported {field} {value:#x}"))
 }
 
-fn set(body: &[u32], base: u32, registers: u32) -> Result<Packet<'_>> {
+fn register(offset: u32, space: Range<u32>) -> Result<u32> {
+    only("the register offset", offset, space.end - space.start - 1)?;
+    Ok(space.start + offset)
+}
+
+fn set(body: &[u32], space: Range<u32>) -> Result<Packet<'_>> {
     let [offset, values @ ..] = body else {
         return Err("no register is named".into());
     };
-    only("the register offset", *offset, registers - 1)?;
+    let first = register(*offset, space)?;
     if values.is_empty() {
         return Err("no value is given".into());
     }
-    Ok(Packet::SetRegisters {
-        first: base + offset,
-        values,
+    Ok(Packet::SetRegisters { first, values })
+}
+
+/// Only from an address, as RADV loads an indirect grid's size since gfx10.3.
+fn load_sh_reg_index<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
+    let [low, high, offset, count] = exactly(body)?;
+    if !chip.loads_registers {
+        return Err(format!("not known to work on {}", chip.name));
+    }
+    only(
+        "the count",
+        count,
+        SH_REGISTERS.end - SH_REGISTERS.start - 1,
+    )?;
+    Ok(Packet::LoadRegisters {
+        first: register(offset, SH_REGISTERS)?,
+        count,
+        from: place(chip, [low, high], 4, 0)?,
     })
 }
 
-fn dispatch_direct<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn dispatch_direct<'a>(body: &'a [u32], _: &Generation) -> Result<Packet<'a>> {
     let [x, y, z, initiator] = exactly(body)?;
     let grid = Grid::Direct([x, y, z]);
     Ok(Packet::Dispatch { grid, initiator })
@@ -193,60 +274,80 @@ fn dispatch_direct<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
 
 /// Compute rings take an address, where the graphics ring takes an offset from SET_BASE
 /// (RADV's radv_emit_dispatch_packets).
-fn dispatch_indirect<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn dispatch_indirect<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     let [low, high, initiator] = exactly(body)?;
-    let grid = Grid::Indirect(address(join(low, high), 4)?);
+    let grid = Grid::Indirect(place(chip, [low, high], 4, 0)?);
     Ok(Packet::Dispatch { grid, initiator })
 }
 
+/// (gfx_v10_0_ring_emit_init_cond_exec)
+fn cond_exec<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
+    let [low, high, control, dwords] = exactly(body)?;
+    only_fields("the control word", control, &[CACHE_POLICY])?;
+    only_fields("the count", dwords, &[SKIP_DWORDS])?;
+    let unless = place(chip, [low, high], 4, CACHE_POLICY.of(control))?;
+    Ok(Packet::Skip { unless, dwords })
+}
+
 /// Memory, by way of GRBM, through L2, or directly.
-fn memory_destination(control: u32) -> Result<()> {
-    match field(control, 8, 4) {
-        1 | 2 | 5 => Ok(()),
+fn destination(chip: &Generation, control: u32, to: [u32; 2], alignment: u64) -> Result<Place> {
+    match WRITE_DST_SEL.of(control) {
+        1 | 2 | 5 => place(chip, to, alignment, CACHE_POLICY.of(control)),
         other => unsupported("DST_SEL", other),
     }
 }
 
-fn write_data<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn write_data<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     let [control, low, high, _, ..] = *body else {
         return Err("the body must have at least 4 dwords".into());
     };
-    // DST_SEL, WR_ONE_ADDR, WR_CONFIRM, CACHE_POLICY, and ENGINE_SEL as ME or PFP.
-    only("the control word", control, 0x4611_0f00)?;
-    memory_destination(control)?;
+    let fields = [
+        WRITE_DST_SEL,
+        WRITE_ONE_ADDR,
+        WRITE_CONFIRM,
+        CACHE_POLICY,
+        WRITE_PFP,
+    ];
+    only_fields("the control word", control, &fields)?;
     Ok(Packet::Write {
-        to: address(join(low, high), 4)?,
-        stride: field(control, 16, 1) == 0,
+        to: destination(chip, control, [low, high], 4)?,
+        stride: !WRITE_ONE_ADDR.is_set(control),
         words: &body[3..],
     })
 }
 
-fn copy_data<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn copy_data<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     let [control, from_low, from_high, to_low, to_high] = exactly(body)?;
-    // SRC_SEL, DST_SEL, both cache policies, COUNT_SEL, WR_CONFIRM, and the engine.
-    only("the control word", control, 0x4611_6f0f)?;
-    memory_destination(control)?;
-    let wide = field(control, 16, 1) == 1;
-    let from = join(from_low, from_high);
-    let value = match field(control, 0, 4) {
-        1 | 2 => Value::Memory(address(from, width(wide))?),
-        5 => Value::Immediate(from),
+    let fields = [
+        COPY_SRC_SEL,
+        COPY_SRC_POLICY,
+        COPY_WIDE,
+        WRITE_DST_SEL,
+        WRITE_CONFIRM,
+        CACHE_POLICY,
+        WRITE_PFP,
+    ];
+    only_fields("the control word", control, &fields)?;
+    let (wide, policy) = (COPY_WIDE.is_set(control), COPY_SRC_POLICY.of(control));
+    let value = match COPY_SRC_SEL.of(control) {
+        1 | 2 => Value::Memory(place(chip, [from_low, from_high], width(wide), policy)?),
+        5 => Value::Immediate(join(from_low, from_high)),
         9 => Value::Clock,
         other => return unsupported("SRC_SEL", other),
     };
-    let to = address(join(to_low, to_high), width(wide))?;
-    Ok(Packet::Store { to, value, wide })
+    let to = destination(chip, control, [to_low, to_high], width(wide))?;
+    Ok(Packet::Copy(Store { to, value, wide }))
 }
 
-fn wait_reg_mem<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn wait_reg_mem<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     let [control, low, high, reference, mask, interval] = exactly(body)?;
-    // FUNCTION, MEM_SPACE, ENGINE and the cache policy.
-    only("the control word", control, 0x0600_0117)?;
-    only("the poll interval", interval, 0xffff)?;
-    if field(control, 4, 1) == 0 {
+    let fields = [WAIT_FUNCTION, WAIT_MEM_SPACE, WAIT_PFP, CACHE_POLICY];
+    only_fields("the control word", control, &fields)?;
+    only_fields("the poll interval", interval, &[POLL_INTERVAL])?;
+    if !WAIT_MEM_SPACE.is_set(control) {
         return Err("waiting on a register is not modelled".into());
     }
-    let compare = match field(control, 0, 3) {
+    let compare = match WAIT_FUNCTION.of(control) {
         0 => |_: &u32, _: &u32| true,
         1 => u32::lt,
         2 => u32::le,
@@ -257,7 +358,7 @@ fn wait_reg_mem<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
         other => return unsupported("FUNCTION", other),
     };
     Ok(Packet::Wait {
-        address: address(join(low, high), 4)?,
+        at: place(chip, [low, high], 4, CACHE_POLICY.of(control))?,
         test: Test {
             compare,
             reference,
@@ -266,106 +367,145 @@ fn wait_reg_mem<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
     })
 }
 
-fn indirect_buffer<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn indirect_buffer<'a>(body: &'a [u32], _: &Generation) -> Result<Packet<'a>> {
     let [low, high, control] = exactly(body)?;
-    // IB_SIZE, CHAIN, PRE_ENA, VALID and the cache policy.
-    only("the control word", control, 0x30bf_ffff)?;
-    if field(control, 20, 1) == 0 {
+    let fields = [
+        IB_DWORDS,
+        IB_CHAIN,
+        IB_PRE_ENABLE,
+        IB_VALID,
+        IB_CACHE_POLICY,
+    ];
+    only_fields("the control word", control, &fields)?;
+    if !IB_CHAIN.is_set(control) {
         // (RADV's radv_CmdExecuteCommands)
         return Err("a compute ring cannot call a second-level IB; only CHAIN works".into());
     }
-    if field(control, 23, 1) == 0 {
+    if !IB_VALID.is_set(control) {
         return Err("VALID is not set".into());
     }
     Ok(Packet::Chain {
         address: join(low, high),
-        bytes: field(control, 0, 20) * 4,
+        bytes: IB_DWORDS.of(control) * 4,
     })
 }
 
-/// EVENT_TYPE and EVENT_INDEX.
 fn event(word: u32) -> (u32, u32) {
-    (field(word, 0, 6), field(word, 8, 4))
+    (EVENT_TYPE.of(word), EVENT_INDEX.of(word))
 }
 
 fn unsupported_event<T>((kind, index): (u32, u32)) -> Result<T> {
     Err(format!("unsupported event {kind:#x} with index {index}"))
 }
 
-fn event_write<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn event_write<'a>(body: &'a [u32], _: &Generation) -> Result<Packet<'a>> {
     let [word] = exactly(body)?;
-    only("the event word", word, 0x0f3f)?;
-    match event(word) {
-        (0x07, 4) => Ok(Packet::WaitForWaves),
-        other => unsupported_event(other),
+    only_fields("the event word", word, &[EVENT_TYPE, EVENT_INDEX])?;
+    match EVENTS.iter().find(|e| (e.kind, e.index) == event(word)) {
+        Some(event) => Ok(Packet::Event(event)),
+        None => unsupported_event(event(word)),
     }
 }
 
-/// GLM cannot write back without invalidating (gfx_v11_0_ring_emit_fence).
-fn check_glm(write_back: u32, invalidate: u32) -> Result<()> {
-    match write_back > invalidate {
-        true => Err("GLM_WB is set without GLM_INV".into()),
-        false => Ok(()),
-    }
-}
-
-fn release_mem<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
+fn release_mem<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     let [action, control, low, high, data_low, data_high, _context] = exactly(body)?;
-    // The event, the cache operations but GL2_DISCARD, and the cache policy.
-    only("the event word", action, 0x47f7_ff3f)?;
-    check_glm(field(action, 12, 1), field(action, 13, 1))?;
-    // CACHE_FLUSH_TS, CACHE_FLUSH_AND_INV_TS_EVENT, BOTTOM_OF_PIPE_TS; CS_DONE
-    // (Mesa's si_cp_release_mem).
-    if !matches!(event(action), (0x04 | 0x14 | 0x28, 5) | (0x2f, 6)) {
-        return unsupported_event(event(action));
+    let format = chip.cache_format;
+    let others = EVENT_TYPE.mask() | EVENT_INDEX.mask() | CACHE_POLICY.mask();
+    let caches = CacheBits::decode(&format.release, format.gcr, action, others)?;
+    // (Mesa's si_cp_release_mem)
+    match event(action) {
+        (CACHE_FLUSH_TS | CACHE_FLUSH_AND_INV_TS_EVENT | BOTTOM_OF_PIPE_TS, 5) | (CS_DONE, 6) => {}
+        other => return unsupported_event(other),
     }
-    // DST_SEL as memory or L2, INT_SEL up to 3, and DATA_SEL.
-    only("the control word", control, 0xe301_0000)?;
+    let fields = [RELEASE_TO_L2, RELEASE_INT_SEL, RELEASE_DATA_SEL];
+    only_fields("the control word", control, &fields)?;
     let data = Value::Immediate(join(data_low, data_high));
-    let (value, wide) = match field(control, 29, 3) {
-        0 => return Ok(Packet::CacheControl),
+    let (value, wide) = match RELEASE_DATA_SEL.of(control) {
+        0 => {
+            return Ok(Packet::Release {
+                caches,
+                store: None,
+            });
+        }
         1 => (data, false),
         2 => (data, true),
         3 => (Value::Clock, true),
         other => return unsupported("DATA_SEL", other),
     };
-    let to = address(join(low, high), width(wide))?;
-    Ok(Packet::Store { to, value, wide })
+    let to = place(chip, [low, high], width(wide), CACHE_POLICY.of(action))?;
+    let store = Some(Store { to, value, wide });
+    Ok(Packet::Release { caches, store })
 }
 
-fn acquire_mem<'a>(body: &'a [u32], _: &Model) -> Result<Packet<'a>> {
-    let [coher, _size, _size_high, _base, base_high, interval, gcr] = exactly(body)?;
-    // Since gfx10 GCR_CNTL names the caches, and only the engine bit is left here.
-    only("CP_COHER_CNTL", coher, 1 << 31)?;
-    only("CP_COHER_BASE_HI", base_high, 0xff_ffff)?;
-    only("the poll interval", interval, 0xffff)?;
-    // All but GL2_DISCARD and RANGE_IS_PA.
-    only("GCR_CNTL", gcr, 0x3_dfff)?;
-    check_glm(field(gcr, 4, 1), field(gcr, 5, 1))?;
-    Ok(Packet::CacheControl)
+fn acquire_mem<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
+    let format = chip.cache_format;
+    let (word, others) = if format.gcr {
+        // The range counts only with fields of GCR_CNTL that are not modelled, and so refused.
+        let [coher, .., gcr] = exactly::<7>(body)?;
+        only_fields("CP_COHER_CNTL", coher, &[ACQUIRE_IN_ME])?;
+        (gcr, 0)
+    } else {
+        let [coher, size, size_high, base, base_high, _] = exactly(body)?;
+        // In units of 256 bytes.
+        if join(base, base_high) != 0 || join(size, size_high) < ADDRESS_MASK >> 8 {
+            return Err("a range that is less than all memory is not modelled".into());
+        }
+        (coher, ACQUIRE_IN_ME.mask())
+    };
+    only("CP_COHER_BASE_HI", body[4], 0xff_ffff)?;
+    only_fields("the poll interval", body[5], &[POLL_INTERVAL])?;
+    CacheBits::decode(&format.acquire, format.gcr, word, others).map(Packet::Acquire)
 }
 
-fn dma_data<'a>(body: &'a [u32], model: &Model) -> Result<Packet<'a>> {
+fn dma_data<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     let [control, from_low, from_high, to_low, to_high, command] = exactly(body)?;
-    // ENGINE, both selects, both cache policies, and CP_SYNC.
-    only("the control word", control, 0xe630_6001)?;
-    // BYTE_COUNT, RAW_WAIT and DISABLE_WR_CONFIRM.
-    only("the command word", command, 0xc3ff_ffff)?;
-    let (bytes, most) = (field(command, 0, 26), model.cp_dma_max_bytes);
+    let Some(most) = chip.dma_max_bytes else {
+        return Err(format!("{} has no usable CP DMA", chip.name));
+    };
+    let fields = [
+        DMA_PFP,
+        DMA_SRC_POLICY,
+        DMA_DST_SEL,
+        DMA_DST_POLICY,
+        DMA_SRC_SEL,
+        DMA_CP_SYNC,
+    ];
+    only_fields("the control word", control, &fields)?;
+    let fields = [DMA_BYTES, DMA_RAW_WAIT, DMA_NO_CONFIRM];
+    only_fields("the command word", command, &fields)?;
+    let bytes = DMA_BYTES.of(command);
     if bytes > most {
         return Err(format!("{bytes} bytes are more than the limit of {most}"));
     }
-    let (from, alignment) = match field(control, 29, 2) {
-        0 | 3 => (Source::Memory(address(join(from_low, from_high), 1)?), 1),
+    // Selection 0 is Mesa's L2_BYPASS.
+    let policy = |select: Field, policy: Field| match select.of(control) {
+        0 => BYPASS,
+        _ => policy.of(control),
+    };
+    let (from, alignment) = match DMA_SRC_SEL.of(control) {
+        0 | 3 => {
+            let policy = policy(DMA_SRC_SEL, DMA_SRC_POLICY);
+            (
+                Source::Memory(place(chip, [from_low, from_high], 1, policy)?),
+                1,
+            )
+        }
         // (Mesa's si_cp_dma_clear_buffer)
         2 if bytes.is_multiple_of(4) => (Source::Fill(from_low), 4),
         2 => return Err(format!("a fill of {bytes} bytes is not whole dwords")),
         other => return unsupported("SRC_SEL", other),
     };
-    let to = match field(control, 20, 2) {
-        0 | 3 => Some(address(join(to_low, to_high), alignment)?),
+    let policy = policy(DMA_DST_SEL, DMA_DST_POLICY);
+    let to = match DMA_DST_SEL.of(control) {
+        0 | 3 => Some(place(chip, [to_low, to_high], alignment, policy)?),
         2 => None,
         other => return unsupported("DST_SEL", other),
     };
-    Ok(Packet::Dma { from, to, bytes })
+    Ok(Packet::Dma(Dma {
+        from,
+        to,
+        bytes,
+        raw_wait: DMA_RAW_WAIT.is_set(command),
+        sync: DMA_CP_SYNC.is_set(control),
+    }))
 }

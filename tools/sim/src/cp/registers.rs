@@ -1,160 +1,279 @@
 //! The registers that a compute ring may set, and those that a dispatch needs.
 //!
-//! Offsets and masks are those of gc_11_0_0_offset.h and gc_11_0_0_sh_mask.h.
+//! Offsets and masks are those of the kernel's gc_*_offset.h and gc_*_sh_mask.h.
 
 use std::collections::BTreeMap;
 
 use rescl_sim_config::Model;
+use rescl_sim_shader::Isa::{self, *};
 use rescl_sim_shader::Registers;
 
-use super::packet::only;
+use super::fields::only;
 
-/// Registers at consecutive offsets, with the same fields.
-struct Group {
-    name: &'static str,
-    /// Tells the registers of a group apart; one empty suffix for a single register.
-    suffixes: &'static [&'static str],
-    /// The first register's byte address, as Mesa writes it.
-    address: u32,
-    mask: u32,
+/// When a dispatch needs a register: when every Mesa driver of the chip has set it
+/// (si_emit_initial_compute_regs, RADV's si_emit_compute, ac_init_compute_preamble_state). The
+/// kernel sets the CU masks once, in the MQD, but any process on the ring may change them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Always,
+    Never,
+    /// Never, and it takes only 0: profiling and the resumption of dispatches are not modelled.
+    Off,
+    Scratch,
+    Offset,
+    Tunnel,
+    /// If the chip has this shader engine.
+    Engine(u32),
+    UserSgpr(usize),
 }
 
-impl Group {
-    fn offset(&self, index: usize) -> u32 {
-        self.address / 4 + index as u32
-    }
-
-    fn name(&self, index: usize) -> String {
-        format!("{}{}", self.name, self.suffixes[index])
-    }
+pub struct Register {
+    pub name: &'static str,
+    /// In bytes, as Mesa writes it.
+    pub address: u32,
+    pub mask: u32,
+    pub need: Need,
+    pub chips: &'static [Isa],
 }
 
-const ONE: &[&str] = &[""];
-const XYZ: &[&str] = &["_X", "_Y", "_Z"];
-const NUMBERS: &[&str] = &[
-    "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15",
+const GFX9: &[Isa] = &[Gfx900, Gfx90a, Gfx942];
+const CDNA: &[Isa] = &[Gfx90a, Gfx942];
+const GFX10: &[Isa] = &[Gfx1010, Gfx1030];
+const GFX11: &[Isa] = &[Gfx1100, Gfx1151];
+const GFX12: &[Isa] = &[Gfx1201];
+const UNTIL_GFX10: &[Isa] = &[Gfx900, Gfx90a, Gfx942, Gfx1010, Gfx1030];
+const SINCE_GFX10: &[Isa] = &[Gfx1010, Gfx1030, Gfx1100, Gfx1151, Gfx1201];
+const SINCE_GFX11: &[Isa] = &[Gfx1100, Gfx1151, Gfx1201];
+const GRAPHICS: &[Isa] = &[Gfx900, Gfx1010, Gfx1030, Gfx1100, Gfx1151, Gfx1201];
+const FLAT_SCRATCH: &[Isa] = &[Gfx942, Gfx1100, Gfx1151, Gfx1201];
+const BUFFER_SCRATCH: &[Isa] = &[Gfx900, Gfx90a, Gfx1010, Gfx1030];
+const UNTIL_GFX11: &[Isa] = &[Gfx900, Gfx90a, Gfx942, Gfx1010, Gfx1030, Gfx1100, Gfx1151];
+const ALL: &[Isa] = &[
+    Gfx900, Gfx90a, Gfx942, Gfx1010, Gfx1030, Gfx1100, Gfx1151, Gfx1201,
 ];
 
-const fn numbers(first: usize, count: usize) -> &'static [&'static str] {
-    NUMBERS.split_at(first).1.split_at(count).0
-}
-
-macro_rules! groups {
-    ($($id:ident = $name:literal, $suffixes:expr, $address:literal, $mask:expr;)*) => {
-        $(const $id: &Group =
-            &Group { name: $name, suffixes: $suffixes, address: $address, mask: $mask };)*
-        const GROUPS: &[&Group] = &[$($id),*];
+macro_rules! registers {
+    ($($name:ident = $address:literal, $mask:expr, $need:expr, $chips:expr;)*) => {
+        pub static REGISTERS: &[Register] = {
+            use Need::*;
+            &[$(Register {
+                name: stringify!($name),
+                address: $address,
+                mask: $mask,
+                need: $need,
+                chips: $chips,
+            }),*]
+        };
     };
 }
 
-groups! {
-    START = "COMPUTE_START", XYZ, 0xb810, !0;
-    NUM_THREAD = "COMPUTE_NUM_THREAD", XYZ, 0xb81c, !0;
-    PIPELINESTAT = "COMPUTE_PIPELINESTAT_ENABLE", ONE, 0xb828, 1;
-    PGM_LO = "COMPUTE_PGM_LO", ONE, 0xb830, !0;
-    PGM_HI = "COMPUTE_PGM_HI", ONE, 0xb834, 0xff;
-    SCRATCH_LO = "COMPUTE_DISPATCH_SCRATCH_BASE_LO", ONE, 0xb840, !0;
-    // Mesa leaves the sign extension in this one (si_switch_compute_shader).
-    SCRATCH_HI = "COMPUTE_DISPATCH_SCRATCH_BASE_HI", ONE, 0xb844, 0xff_ffff;
-    RSRC1 = "COMPUTE_PGM_RSRC1", ONE, 0xb848, 0xe5bf_ffff;
-    RSRC2 = "COMPUTE_PGM_RSRC2", ONE, 0xb84c, 0x7fff_ffff;
-    LIMITS = "COMPUTE_RESOURCE_LIMITS", ONE, 0xb854, 0x07ff_f3ff;
-    CU_MASK_0 = "COMPUTE_STATIC_THREAD_MGMT_SE", numbers(0, 2), 0xb858, !0;
-    TMPRING = "COMPUTE_TMPRING_SIZE", ONE, 0xb860, 0x07ff_ffff;
-    CU_MASK_2 = "COMPUTE_STATIC_THREAD_MGMT_SE", numbers(2, 2), 0xb864, !0;
-    USER_ACCUM = "COMPUTE_USER_ACCUM_", numbers(0, 4), 0xb890, 0x7f;
-    RSRC3 = "COMPUTE_PGM_RSRC3", ONE, 0xb8a0, 0x8000_0fff;
-    CHECKSUM = "COMPUTE_SHADER_CHKSUM", ONE, 0xb8a8, !0;
-    CU_MASK_4 = "COMPUTE_STATIC_THREAD_MGMT_SE", numbers(4, 4), 0xb8ac, !0;
-    INTERLEAVE = "COMPUTE_DISPATCH_INTERLEAVE", ONE, 0xb8bc, 0x3ff;
-    USER_DATA = "COMPUTE_USER_DATA_", NUMBERS, 0xb900, !0;
-    TUNNEL = "COMPUTE_DISPATCH_TUNNEL", ONE, 0xb9f4, 0x7ff;
-    BORDER_COLOR_LO = "TA_CS_BC_BASE_ADDR", ONE, 0x30e00, !0;
-    BORDER_COLOR_HI = "TA_CS_BC_BASE_ADDR_HI", ONE, 0x30e04, 0xff;
-    // Profiling and the resumption of dispatches are not modelled, so these take only 0.
-    PERFCOUNT = "COMPUTE_PERFCOUNT_ENABLE", ONE, 0xb82c, 0;
-    RESTART = "COMPUTE_RESTART", XYZ, 0xb86c, 0;
-    THREAD_TRACE = "COMPUTE_THREAD_TRACE_ENABLE", ONE, 0xb878, 0;
+registers! {
+    COMPUTE_START_X = 0xb810, !0, Offset, ALL;
+    COMPUTE_START_Y = 0xb814, !0, Offset, ALL;
+    COMPUTE_START_Z = 0xb818, !0, Offset, ALL;
+    COMPUTE_NUM_THREAD_X = 0xb81c, !0, Always, ALL;
+    COMPUTE_NUM_THREAD_Y = 0xb820, !0, Always, ALL;
+    COMPUTE_NUM_THREAD_Z = 0xb824, !0, Always, ALL;
+    COMPUTE_PIPELINESTAT_ENABLE = 0xb828, 1, Never, ALL;
+    COMPUTE_PERFCOUNT_ENABLE = 0xb82c, 1, Off, ALL;
+    COMPUTE_PGM_LO = 0xb830, !0, Always, ALL;
+    COMPUTE_PGM_HI = 0xb834, 0xff, Always, ALL;
+    COMPUTE_DISPATCH_PKT_ADDR_LO = 0xb838, !0, Never, UNTIL_GFX11;
+    COMPUTE_DISPATCH_PKT_ADDR_LO = 0xb838, !0, Always, GFX12;
+    COMPUTE_DISPATCH_PKT_ADDR_HI = 0xb83c, 0xff, Never, UNTIL_GFX11;
+    COMPUTE_DISPATCH_PKT_ADDR_HI = 0xb83c, 0xff, Always, GFX12;
+    COMPUTE_DISPATCH_SCRATCH_BASE_LO = 0xb840, !0, Never, BUFFER_SCRATCH;
+    COMPUTE_DISPATCH_SCRATCH_BASE_LO = 0xb840, !0, Scratch, FLAT_SCRATCH;
+    COMPUTE_DISPATCH_SCRATCH_BASE_HI = 0xb844, 0xff, Never, BUFFER_SCRATCH;
+    COMPUTE_DISPATCH_SCRATCH_BASE_HI = 0xb844, 0xff, Scratch, FLAT_SCRATCH;
+    COMPUTE_PGM_RSRC1 = 0xb848, 0x07ff_ffff, Always, &[Gfx900, Gfx942];
+    COMPUTE_PGM_RSRC1 = 0xb848, 0x05bf_ffff, Always, &[Gfx90a];
+    COMPUTE_PGM_RSRC1 = 0xb848, 0xe5bf_ffff, Always, &[Gfx1010, Gfx1030, Gfx1100, Gfx1151];
+    COMPUTE_PGM_RSRC1 = 0xb848, 0xe7ff_ffff, Always, GFX12;
+    COMPUTE_PGM_RSRC2 = 0xb84c, !0, Always, &[Gfx900, Gfx90a, Gfx942, Gfx1201];
+    COMPUTE_PGM_RSRC2 = 0xb84c, 0x7fff_ffff, Always, &[Gfx1010, Gfx1030, Gfx1100, Gfx1151];
+    COMPUTE_PGM_RSRC3 = 0xb8b4, 0x0001_003f, Always, &[Gfx90a];
+    COMPUTE_PGM_RSRC3 = 0xb8b4, 0x0001_0c3f, Always, &[Gfx942];
+    COMPUTE_PGM_RSRC3 = 0xb8a0, 0x0000_000f, Always, GFX10;
+    COMPUTE_PGM_RSRC3 = 0xb8a0, 0x8000_0fff, Always, GFX11;
+    COMPUTE_PGM_RSRC3 = 0xb8a0, 0x8000_2fff, Always, GFX12;
+    COMPUTE_RESOURCE_LIMITS = 0xb854, 0x7fff_f3ff, Always, GFX9;
+    COMPUTE_RESOURCE_LIMITS = 0xb854, 0x07ff_f3ff, Always, SINCE_GFX10;
+    COMPUTE_TMPRING_SIZE = 0xb860, 0x01ff_ffff, Scratch, UNTIL_GFX10;
+    COMPUTE_TMPRING_SIZE = 0xb860, 0x07ff_ffff, Scratch, GFX11;
+    COMPUTE_TMPRING_SIZE = 0xb860, 0x3fff_ffff, Scratch, GFX12;
+    COMPUTE_STATIC_THREAD_MGMT_SE0 = 0xb858, !0, Engine(0), ALL;
+    COMPUTE_STATIC_THREAD_MGMT_SE1 = 0xb85c, !0, Engine(1), ALL;
+    COMPUTE_STATIC_THREAD_MGMT_SE2 = 0xb864, !0, Engine(2), ALL;
+    COMPUTE_STATIC_THREAD_MGMT_SE3 = 0xb868, !0, Engine(3), ALL;
+    COMPUTE_STATIC_THREAD_MGMT_SE4 = 0xb894, !0, Engine(4), &[Gfx90a];
+    COMPUTE_STATIC_THREAD_MGMT_SE5 = 0xb898, !0, Engine(5), &[Gfx90a];
+    COMPUTE_STATIC_THREAD_MGMT_SE6 = 0xb89c, !0, Engine(6), &[Gfx90a];
+    COMPUTE_STATIC_THREAD_MGMT_SE7 = 0xb8a0, !0, Engine(7), &[Gfx90a];
+    COMPUTE_STATIC_THREAD_MGMT_SE4 = 0xb8ac, !0, Engine(4), SINCE_GFX11;
+    COMPUTE_STATIC_THREAD_MGMT_SE5 = 0xb8b0, !0, Engine(5), SINCE_GFX11;
+    COMPUTE_STATIC_THREAD_MGMT_SE6 = 0xb8b4, !0, Engine(6), SINCE_GFX11;
+    COMPUTE_STATIC_THREAD_MGMT_SE7 = 0xb8b8, !0, Engine(7), SINCE_GFX11;
+    COMPUTE_STATIC_THREAD_MGMT_SE8 = 0xb88c, !0, Engine(8), GFX12;
+    COMPUTE_RESTART_X = 0xb86c, !0, Off, ALL;
+    COMPUTE_RESTART_Y = 0xb870, !0, Off, ALL;
+    COMPUTE_RESTART_Z = 0xb874, !0, Off, ALL;
+    COMPUTE_THREAD_TRACE_ENABLE = 0xb878, 1, Off, ALL;
+    COMPUTE_USER_ACCUM_0 = 0xb890, 0x7f, Always, SINCE_GFX10;
+    COMPUTE_USER_ACCUM_1 = 0xb894, 0x7f, Always, SINCE_GFX10;
+    COMPUTE_USER_ACCUM_2 = 0xb898, 0x7f, Always, SINCE_GFX10;
+    COMPUTE_USER_ACCUM_3 = 0xb89c, 0x7f, Always, SINCE_GFX10;
+    COMPUTE_TG_CHUNK_SIZE = 0xb89c, 0xffff, Always, &[Gfx942];
+    COMPUTE_SHADER_CHKSUM = 0xb8b0, !0, Never, CDNA;
+    COMPUTE_SHADER_CHKSUM = 0xb8a8, !0, Never, SINCE_GFX10;
+    COMPUTE_DISPATCH_INTERLEAVE = 0xb8bc, 0x3ff, Always, GFX11;
+    COMPUTE_DISPATCH_INTERLEAVE = 0xb8bc, 0x0f0f_03ff, Always, GFX12;
+    COMPUTE_USER_DATA_0 = 0xb900, !0, UserSgpr(0), ALL;
+    COMPUTE_USER_DATA_1 = 0xb904, !0, UserSgpr(1), ALL;
+    COMPUTE_USER_DATA_2 = 0xb908, !0, UserSgpr(2), ALL;
+    COMPUTE_USER_DATA_3 = 0xb90c, !0, UserSgpr(3), ALL;
+    COMPUTE_USER_DATA_4 = 0xb910, !0, UserSgpr(4), ALL;
+    COMPUTE_USER_DATA_5 = 0xb914, !0, UserSgpr(5), ALL;
+    COMPUTE_USER_DATA_6 = 0xb918, !0, UserSgpr(6), ALL;
+    COMPUTE_USER_DATA_7 = 0xb91c, !0, UserSgpr(7), ALL;
+    COMPUTE_USER_DATA_8 = 0xb920, !0, UserSgpr(8), ALL;
+    COMPUTE_USER_DATA_9 = 0xb924, !0, UserSgpr(9), ALL;
+    COMPUTE_USER_DATA_10 = 0xb928, !0, UserSgpr(10), ALL;
+    COMPUTE_USER_DATA_11 = 0xb92c, !0, UserSgpr(11), ALL;
+    COMPUTE_USER_DATA_12 = 0xb930, !0, UserSgpr(12), ALL;
+    COMPUTE_USER_DATA_13 = 0xb934, !0, UserSgpr(13), ALL;
+    COMPUTE_USER_DATA_14 = 0xb938, !0, UserSgpr(14), ALL;
+    COMPUTE_USER_DATA_15 = 0xb93c, !0, UserSgpr(15), ALL;
+    // RADV 22.3 leaves this unset on the chips that it knows.
+    COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x7ff, Tunnel, &[Gfx1010, Gfx1030, Gfx1100];
+    COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x7ff, Always, &[Gfx1151];
+    COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x1fff, Always, GFX12;
+    CP_COHER_START_DELAY = 0x301ec, 0x3f, Always, UNTIL_GFX10;
+    TA_CS_BC_BASE_ADDR = 0x30e00, !0, Never, GRAPHICS;
+    TA_CS_BC_BASE_ADDR_HI = 0x30e04, 0xff, Never, GRAPHICS;
 }
 
 /// In COMPUTE_DISPATCH_INITIATOR.
-const FORCE_START_AT_000: u32 = 1 << 2;
+pub const FORCE_START_AT_000: u32 = 1 << 2;
+pub const TUNNEL_ENABLE: u32 = 1 << 13;
 /// In COMPUTE_PGM_RSRC2.
-const SCRATCH_EN: u32 = 1;
+pub const SCRATCH_EN: u32 = 1;
+pub const USER_SGPR: u32 = 0x1f << 1;
 
-/// The registers written so far, by dword offset.
-#[derive(Default)]
-pub struct RegisterFile(BTreeMap<u32, u32>);
+/// A chip's registers, and what a submission has written to them.
+pub struct RegisterFile {
+    model: &'static Model,
+    values: Vec<(&'static Register, Option<u32>)>,
+}
 
 impl RegisterFile {
-    pub fn write(&mut self, offset: u32, value: u32) -> Result<(), String> {
-        let locate = |group: &&'static Group| {
-            let index = offset.checked_sub(group.offset(0))? as usize;
-            (index < group.suffixes.len()).then_some((*group, index))
+    pub fn new(model: &'static Model, isa: Isa) -> Self {
+        let present = REGISTERS.iter().filter(|r| r.chips.contains(&isa));
+        let values = present.map(|register| (register, None)).collect();
+        Self { model, values }
+    }
+
+    /// `offset` is in dwords. The value is checked, and kept if `keep` says so of the name.
+    pub fn write(
+        &mut self,
+        offset: u32,
+        value: u32,
+        keep: impl FnOnce(&'static str) -> bool,
+    ) -> Result<(), String> {
+        let mut all = self.values.iter_mut();
+        let Some((register, slot)) = all.find(|(r, _)| r.address == offset * 4) else {
+            let model = self.model.name;
+            return Err(format!("unknown register {:#x} on {model}", offset * 4));
         };
-        let Some((group, index)) = GROUPS.iter().find_map(locate) else {
-            return Err(format!("unknown register {:#x}", offset * 4));
+        let allowed = match register.name {
+            _ if register.need == Need::Off => 0,
+            // Mesa leaves the sign extension in this one (si_switch_compute_shader).
+            "COMPUTE_DISPATCH_SCRATCH_BASE_HI" => 0xff_ffff,
+            _ => register.mask,
         };
-        only("", value, group.mask).map_err(|text| group.name(index) + &text)?;
-        self.0.insert(offset, value);
+        only(register.name, value, allowed)?;
+        if keep(register.name) {
+            *slot = Some(value & register.mask);
+        }
         Ok(())
     }
 
-    /// The state for a dispatch. What both of Mesa's drivers set before one must have been set
-    /// (si_emit_initial_compute_regs, RADV's si_emit_compute).
-    pub fn for_dispatch(
-        &self,
-        model: &Model,
-        dim: [u32; 3],
-        initiator: u32,
-    ) -> Result<Registers, String> {
-        let get = |group: &Group, index| self.0.get(&group.offset(index)).copied();
-        let mut missing = Vec::new();
-        let mut need = |group: &Group, index| {
-            get(group, index).unwrap_or_else(|| {
-                missing.push(group.name(index));
-                0
-            })
-        };
-        let mut registers = Registers {
-            dispatch_initiator: initiator,
-            dim,
-            num_thread: std::array::from_fn(|axis| need(NUM_THREAD, axis)),
-            pgm_lo: need(PGM_LO, 0),
-            pgm_hi: need(PGM_HI, 0),
-            pgm_rsrc1: need(RSRC1, 0),
-            pgm_rsrc2: need(RSRC2, 0),
-            pgm_rsrc3: need(RSRC3, 0),
-            user_data: std::array::from_fn(|index| get(USER_DATA, index)),
-            ..Registers::default()
-        };
-        if initiator & FORCE_START_AT_000 == 0 {
-            registers.start = std::array::from_fn(|axis| need(START, axis));
+    /// Those that were written.
+    pub fn by_name(&self) -> BTreeMap<&'static str, u32> {
+        let named = |(register, value): &(&Register, Option<u32>)| Some((register.name, (*value)?));
+        self.values.iter().filter_map(named).collect()
+    }
+
+    /// 0 for a register that the chip lacks or that was not written.
+    fn get(&self, name: &str) -> u32 {
+        let found = self.values.iter().find(|(r, _)| r.name == name);
+        found.and_then(|(_, value)| *value).unwrap_or(0)
+    }
+
+    fn unset(&self, wanted: impl Fn(Need) -> bool) -> Option<String> {
+        let unset = (self.values.iter()).filter(|(r, value)| value.is_none() && wanted(r.need));
+        let names: Vec<_> = unset.map(|(register, _)| register.name).collect();
+        (!names.is_empty()).then(|| format!("not set in this submission: {}", names.join(", ")))
+    }
+
+    /// Names the user SGPRs that a wave gets but that were not written. That is no error yet:
+    /// Clover skips those that a kernel does not read, and gfx11 pads their count.
+    pub fn unset_user_data(&self) -> Option<String> {
+        let count = (self.get("COMPUTE_PGM_RSRC2") & USER_SGPR) as usize >> 1;
+        self.unset(|need| matches!(need, Need::UserSgpr(index) if index < count))
+    }
+
+    pub fn for_dispatch(&self, dim: [u32; 3], initiator: u32) -> Result<Registers, String> {
+        let pgm_rsrc2 = self.get("COMPUTE_PGM_RSRC2");
+        let from_zero = initiator & FORCE_START_AT_000 != 0;
+        let missing = self.unset(|need| match need {
+            Need::Always => true,
+            Need::Never | Need::Off | Need::UserSgpr(_) => false,
+            Need::Scratch => pgm_rsrc2 & SCRATCH_EN != 0,
+            Need::Offset => !from_zero,
+            Need::Tunnel => initiator & TUNNEL_ENABLE != 0,
+            Need::Engine(engine) => engine < self.model.shader_engines,
+        });
+        if let Some(text) = missing {
+            return Err(text);
         }
-        if registers.pgm_rsrc2 & SCRATCH_EN != 0 {
-            registers.tmpring_size = need(TMPRING, 0);
-            registers.dispatch_scratch_base_lo = need(SCRATCH_LO, 0);
-            registers.dispatch_scratch_base_hi = need(SCRATCH_HI, 0) & 0xff;
+        let (mut user_data, mut any_cu) = ([None; 16], false);
+        for (register, value) in &self.values {
+            match (register.need, *value) {
+                (Need::UserSgpr(index), value) => user_data[index] = value,
+                (Need::Engine(engine), Some(mask)) => any_cu |= self.enables_a_cu(engine, mask),
+                _ => {}
+            }
         }
-        let members = |group: &'static Group| (0..group.suffixes.len()).map(move |i| (group, i));
-        for (group, index) in [LIMITS, USER_ACCUM, INTERLEAVE]
-            .into_iter()
-            .flat_map(members)
-        {
-            need(group, index);
-        }
-        let enabled_cus = ([CU_MASK_0, CU_MASK_2, CU_MASK_4].into_iter())
-            .flat_map(members)
-            .take(model.shader_engines as usize)
-            .fold(0, |all, (group, index)| all | need(group, index));
-        if !missing.is_empty() {
-            let names = missing.join(", ");
-            return Err(format!("not set in this submission: {names}"));
-        }
-        // Each half of a mask is one shader array.
-        if (enabled_cus | enabled_cus >> 16) & ((1 << model.cus_per_array) - 1) == 0 {
+        if !any_cu {
             return Err("COMPUTE_STATIC_THREAD_MGMT_SE* enable no compute unit".into());
         }
-        Ok(registers)
+        let start = ["COMPUTE_START_X", "COMPUTE_START_Y", "COMPUTE_START_Z"];
+        let threads = [
+            "COMPUTE_NUM_THREAD_X",
+            "COMPUTE_NUM_THREAD_Y",
+            "COMPUTE_NUM_THREAD_Z",
+        ];
+        Ok(Registers {
+            dispatch_initiator: initiator,
+            dim,
+            start: start.map(|name| if from_zero { 0 } else { self.get(name) }),
+            num_thread: threads.map(|name| self.get(name)),
+            pgm_lo: self.get("COMPUTE_PGM_LO"),
+            pgm_hi: self.get("COMPUTE_PGM_HI"),
+            pgm_rsrc1: self.get("COMPUTE_PGM_RSRC1"),
+            pgm_rsrc2,
+            pgm_rsrc3: self.get("COMPUTE_PGM_RSRC3"),
+            user_data,
+            tmpring_size: self.get("COMPUTE_TMPRING_SIZE"),
+            dispatch_scratch_base_lo: self.get("COMPUTE_DISPATCH_SCRATCH_BASE_LO"),
+            dispatch_scratch_base_hi: self.get("COMPUTE_DISPATCH_SCRATCH_BASE_HI"),
+        })
+    }
+
+    /// Each half of a mask is one shader array.
+    fn enables_a_cu(&self, engine: u32, mask: u32) -> bool {
+        let in_array = |array| mask >> (16 * array) & self.model.cu_mask(engine, array) != 0;
+        engine < self.model.shader_engines && (0..self.model.arrays_per_engine).any(in_array)
     }
 }

@@ -14,8 +14,9 @@ use super::fence::Fence;
 use super::uapi::*;
 use super::vm::{Mapping, Mappings, Vm};
 use super::{File, Kernel, PAGE, Result, host};
-use crate::cp::{self, ADDRESS_MASK, Client, sign_extend};
-use crate::journal::{self, Cause, Event};
+use crate::cp::{self, ADDRESS_MASK, Client, Hang, sign_extend};
+use crate::hazards::{self, Leftovers};
+use crate::journal::{self, Cause, Event, Journal};
 use crate::lock;
 
 /// Where a job's sequence number is written when it ends.
@@ -52,6 +53,7 @@ pub struct Job {
     pub stand_ins: Mutex<Vec<super::rescue::StandIn>>,
     /// What the application did that makes the rest of the job unsafe.
     pub condemned: std::sync::OnceLock<String>,
+    switches: cp::Switches,
     vram_losses: u64,
     vm: Arc<Mutex<Vm>>,
     /// Mappings that were removed after the submission. Lock it after `vm`.
@@ -87,6 +89,7 @@ impl Job {
             guilty: context.guilty.clone(),
             stand_ins: Mutex::default(),
             condemned: Default::default(),
+            switches: lock(&file.kernel.switches).clone(),
             vram_losses: context.vram_losses,
             vm: file.vm.clone(),
             kept: Mutex::default(),
@@ -96,6 +99,28 @@ impl Job {
             halted: false.into(),
             faulted: false.into(),
         })
+    }
+
+    /// Runs the IBs, with what the kernel puts around them (amdgpu_ib_schedule). `before` is what
+    /// the ring still runs of earlier jobs.
+    pub fn run(&self, before: Leftovers) -> std::result::Result<Leftovers, Hang> {
+        // The others concern the graphics ring, or what is left in the caches for the next job.
+        let known = IB_FLAG_EMIT_MEM_SYNC
+            | IB_FLAG_PREAMBLE
+            | IB_FLAG_PREEMPT
+            | IB_FLAG_TC_WB_NOT_INVALIDATE
+            | IB_FLAG_RESET_GDS_MAX_WAVE_ID;
+        let before = before.for_job(self.id);
+        let mut processor = cp::Processor::new(&self.device.engine, self, &self.switches, before);
+        // Only the first IB's flag counts.
+        if self.ibs[0].flags & IB_FLAG_EMIT_MEM_SYNC != 0 {
+            processor.sync_memory();
+        }
+        self.ibs.iter().try_for_each(|ib| match ib.flags & !known {
+            0 => processor.run(ib.va_start, ib.ib_bytes),
+            flags => Err(Hang::Violation(format!("unsupported IB flags {flags:#x}"))),
+        })?;
+        processor.finish(self.kernel.jobs.get())
     }
 
     fn touched_flag(&self, bo: &Bo) -> Option<&AtomicBool> {
@@ -199,7 +224,27 @@ unsafe impl AddressSpace for Job {
     }
 }
 
+impl hazards::Pages for Job {
+    fn mapping(&self, address: u64) -> Option<hazards::Mapping> {
+        let mapping = self.mapping_at(address).filter(|m| self.may_use(&m.bo))?;
+        Some(hazards::Mapping {
+            range: mapping.start..mapping.start + mapping.size,
+            cached: mapping.mtype != VM_MTYPE_UC,
+            system: mapping.bo.placement != Placement::Vram,
+            host_visible: mapping.bo.flags & GEM_CREATE_NO_CPU_ACCESS == 0,
+        })
+    }
+}
+
 impl cp::Submission for Job {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn journal(&self) -> &Journal {
+        &self.kernel.journal
+    }
+
     /// Records the fault; no fence hears of it (gmc_v11_0_process_interrupt).
     fn fault(&self, fault: cp::Fault) {
         let (cause, why) = self.diagnose(fault.address.0, fault.access);

@@ -48,6 +48,7 @@ pub const PAGE: u64 = 4096;
 /// What all the GPUs and DRM files of one process share.
 pub struct Kernel {
     pub journal: Journal,
+    pub switches: Mutex<crate::cp::Switches>,
     devices: Vec<Device>,
     events: Events,
     files: Counter,
@@ -64,6 +65,7 @@ impl Kernel {
     pub fn new(gpus: Vec<GpuConfig>, journal: Journal) -> Self {
         Self {
             journal,
+            switches: Mutex::default(),
             devices: gpus.into_iter().map(Device::new).collect(),
             events: Events::default(),
             files: Counter::default(),

@@ -2,6 +2,7 @@
 //! (the DRM scheduler, amdgpu_job.c).
 
 use std::collections::VecDeque;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -13,9 +14,9 @@ use nix::errno::Errno;
 use super::fence::{Deadline, Fence};
 use super::job::Job;
 use super::syncobj::{Fences, all_signalled};
-use super::uapi::*;
 use super::{Kernel, Result, require, rescue};
-use crate::cp::{self, Hang, Submission};
+use crate::cp::{Hang, Submission};
+use crate::hazards::Leftovers;
 use crate::journal::{self, Event};
 use crate::{inside, lock};
 
@@ -54,6 +55,7 @@ struct Shared {
     error: OnceLock<Errno>,
     /// The job on the ring, and when it times out.
     running: Mutex<Option<(Arc<Job>, Instant)>>,
+    leftovers: Mutex<Leftovers>,
 }
 
 /// The right to push one job, which cannot fail.
@@ -155,6 +157,11 @@ impl Shared {
         let kernel = job.kernel;
         // A dependency that failed is as good as one that did not.
         (kernel.events).wait_until(Deadline::NEVER, || all_signalled(&dependencies));
+        let mut leftovers = lock(&self.leftovers);
+        // A dependency on this ring drains it, and one on another may have (amdgpu_cs_sync_rings).
+        if !dependencies.is_empty() {
+            *leftovers = Leftovers::default();
+        }
         job.scheduled.signal(Ok(()));
         kernel.events.notify();
 
@@ -164,7 +171,7 @@ impl Shared {
             .and(self.status())
             .and_then(|()| {
                 *lock(&self.running) = Some((job.clone(), Instant::now() + timeout));
-                let mut outcome = execute(&job);
+                let mut outcome = execute(&job, &mut leftovers);
                 if let Some(reason) = job.condemned.get() {
                     outcome = Err(Hang::Violation(reason.clone()));
                 }
@@ -189,20 +196,8 @@ impl Shared {
     }
 }
 
-fn execute(job: &Job) -> std::result::Result<(), Hang> {
-    // With no caches and no graphics ring, the known flags change nothing (amdgpu_ib_schedule).
-    let known = IB_FLAG_PREAMBLE
-        | IB_FLAG_PREEMPT
-        | IB_FLAG_TC_WB_NOT_INVALIDATE
-        | IB_FLAG_RESET_GDS_MAX_WAVE_ID
-        | IB_FLAG_EMIT_MEM_SYNC;
-    let run = || {
-        let mut processor = cp::Processor::new(&job.device.engine, job);
-        job.ibs.iter().try_for_each(|ib| match ib.flags & !known {
-            0 => processor.run(ib.va_start, ib.ib_bytes),
-            flags => Err(Hang::Violation(format!("unsupported IB flags {flags:#x}"))),
-        })
-    };
+fn execute(job: &Job, leftovers: &mut Leftovers) -> std::result::Result<(), Hang> {
+    let run = || job.run(mem::take(leftovers)).map(|left| *leftovers = left);
     rescue::protect(job, || {
         catch_unwind(AssertUnwindSafe(run))
             .unwrap_or_else(|_| Err(Hang::Violation("the simulator itself failed".into())))

@@ -90,6 +90,7 @@ impl Process {
         if let Some(error) = error {
             (process.kernel.journal).violation(format_args!("RESCL_SIM: {error}"));
         }
+        super::control::run_from_environment(&process.kernel);
         if old.is_null() {
             // SAFETY: the handler is a plain function of this library. Children inherit it.
             unsafe { libc::pthread_atfork(Some(before_fork), None, None) };

@@ -77,6 +77,7 @@ struct job *new_job(void) {
     job->ib = new_buffer(PAGE, GTT, 0, RWX);
     job->chunk.va_start = job->ib.va;
     job->chunk.ip_type = AMDGPU_HW_IP_COMPUTE;
+    job->chunk.flags = AMDGPU_IB_FLAG_EMIT_MEM_SYNC;
     list(job, job->ib.handle);
     return job;
 }
@@ -144,7 +145,7 @@ struct job *writer(struct buffer target, uint32_t value) {
 }
 
 volatile uint32_t *emit_gate(struct job *job) {
-    struct buffer gate = new_buffer(PAGE, GTT, 0, RW);
+    struct buffer gate = new_buffer(PAGE, GTT, 0, RW | AMDGPU_VM_MTYPE_UC);
     list(job, gate.handle);
     emit_write(job, gate.va + 4, 1);
     PACKET(job, WAIT_REG_MEM, 1 << 4 | 3, SPLIT(gate.va), 1, ~0u, 4);

@@ -2,7 +2,7 @@
 #include "harness.h"
 
 enum { TO_MEMORY = 5 << 8, WIDE = 1 << 16, END_OF_PIPE = 5 << 8 | 0x14 };
-enum { CHAIN = 1 << 20, VALID = 1 << 23, FILL = 2 << 29 };
+enum { CHAIN = 1 << 20, VALID = 1 << 23, FILL = 2 << 29, GL2_WB = 1 << 21 };
 
 static struct buffer data;
 
@@ -31,8 +31,8 @@ CASE(writes_and_copies) {
     PACKET(job, COPY_DATA, TO_MEMORY | 5, 7, 8, SPLIT(data.va + 24));
     PACKET(job, EVENT_WRITE, 4 << 8 | 7);
     PACKET(job, ACQUIRE_MEM, 0, ~0u, 0xffffff, 0, 0, 10, 0xc3b1);
-    PACKET(job, RELEASE_MEM, END_OF_PIPE, 1 << 29, SPLIT(data.va + 32), 9, 10, 0);
-    PACKET(job, RELEASE_MEM, END_OF_PIPE, 2 << 29, SPLIT(data.va + 40), 11, 12, 0);
+    PACKET(job, RELEASE_MEM, END_OF_PIPE | GL2_WB, 1 << 29, SPLIT(data.va + 32), 9, 10, 0);
+    PACKET(job, RELEASE_MEM, END_OF_PIPE | GL2_WB, 2 << 29, SPLIT(data.va + 40), 11, 12, 0);
     PACKET(job, RELEASE_MEM, END_OF_PIPE, 0, SPLIT(data.va + 48), 13, 14, 0);
     PACKET(job, SET_UCONFIG_REG, (0x30e00 - 0x30000) / 4, 0, 0);
     CHECK(run(job) == 0);
@@ -56,7 +56,8 @@ CASE(dma_fills_and_copies_across_mappings) {
     list(job, share(pages, PAGE, RW).handle);
     list(job, share(pages + PAGE, PAGE, RW).handle);
     PACKET(job, DMA_DATA, FILL, 0x64636261, 0, SPLIT(data.va), 32764);
-    PACKET(job, DMA_DATA, 1u << 31, SPLIT(data.va + 1), SPLIT((uintptr_t)pages + PAGE - 3), 7);
+    PACKET(job, DMA_DATA, 1u << 31, SPLIT(data.va + 1), SPLIT((uintptr_t)pages + PAGE - 3),
+           1 << 30 | 7);
     CHECK(run(job) == 0 && data.words[8190] == 0x64636261 && data.words[8191] == 0);
     CHECK(!memcmp(pages + PAGE - 4, "\0bcdabcd", 9));
 }

@@ -232,7 +232,9 @@ impl Context<'_> {
             }
             return Ok(());
         }
-        self.transfer_scattered(space, op, half * LANES, mask, piece)
+        let result = self.transfer_scattered(space, op, half * LANES, mask, piece);
+        self.watch.accessed();
+        result
     }
 
     /// For LDS, the span need not hold the address.

@@ -77,6 +77,12 @@ impl<'a> Watch<'a> {
         }
     }
 
+    pub fn accessed(&mut self) {
+        if let Some(recorder) = self.recorder.as_mut().filter(|_| self.on) {
+            recorder.accessed();
+        }
+    }
+
     pub fn cache_control(&mut self, controls: &[CacheControl]) {
         if let Some(recorder) = self.recorder.as_mut().filter(|_| self.on) {
             for &control in controls {

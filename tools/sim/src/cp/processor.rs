@@ -1,0 +1,380 @@
+//! Runs the packets of one job.
+
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::Duration;
+
+use rescl_sim_shader::{Access, Dispatch, GpuAddress, Stop};
+
+use super::fields::CS_PARTIAL_FLUSH;
+use super::generation::APERTURES;
+use super::memory::Memory;
+use super::packet::{self, Dma, Grid, Packet, Place, Source, Store, Test, Value, width};
+use super::registers::RegisterFile;
+use super::switches::{DMA_RAW_WAIT, DMA_SYNC, MEM_SYNC, Sieve, Switches, WAIT};
+use super::{Client, Engine, Fault, Hang, IB_ALIGNMENT, Submission, sign_extend};
+use crate::hazards::{CacheActions, Checker, Leftovers, Origin, Span, Trace};
+use crate::journal::Event;
+use crate::lock;
+
+/// The state of a ring during one job. No register and no cache carries over from the job before:
+/// another process may have run in between.
+pub struct Processor<'a, S: Submission> {
+    engine: &'a Engine,
+    job: &'a S,
+    registers: RegisterFile,
+    sieve: Sieve,
+    hazards: Option<Checker<'a>>,
+    /// The packet that runs.
+    origin: Origin,
+}
+
+impl Place {
+    fn span(self, bytes: u64) -> Span {
+        Span {
+            range: self.address.0..self.address.0 + bytes,
+            through_l2: self.through_l2,
+        }
+    }
+}
+
+impl<'a, S: Submission> Processor<'a, S> {
+    pub fn new(engine: &'a Engine, job: &'a S, switches: &Switches, before: Leftovers) -> Self {
+        lock(&engine.jobs).begun += 1;
+        let names = &engine.generation.cache_format.names;
+        Self {
+            engine,
+            job,
+            registers: RegisterFile::new(engine.model, engine.generation.isa),
+            sieve: Sieve::new(switches),
+            hazards: (!switches.no_hazards).then(|| Checker::new(job, names, before)),
+            origin: Origin {
+                packet: "",
+                job: job.id(),
+                dword: 0,
+            },
+        }
+    }
+
+    /// What the kernel emits for IB_FLAG_EMIT_MEM_SYNC (gfx_v*_emit_mem_sync).
+    pub fn sync_memory(&mut self) {
+        if self.sieve.keeps(MEM_SYNC) {
+            let everything = CacheActions {
+                invalidate: [true; 5],
+                write_back: true,
+            };
+            self.note(|hazards| hazards.acquire(everything));
+        }
+    }
+
+    /// Runs an IB and those that it chains to.
+    pub fn run(&mut self, address: u64, bytes: u32) -> Result<(), Hang> {
+        let mut next = self.run_one(address, bytes)?;
+        while let Some((address, bytes)) = next {
+            self.check_time("INDIRECT_BUFFER")?;
+            next = self.run_one(address, bytes)?;
+        }
+        Ok(())
+    }
+
+    fn check_time(&self, packet: &'static str) -> Result<(), Hang> {
+        match self.job.waves_killed().load(Ordering::SeqCst) {
+            true => Err(Hang::Stuck(packet)),
+            false => Ok(()),
+        }
+    }
+
+    /// Call it after the last IB, with the number of the newest job submitted so far.
+    pub fn finish(mut self, newest_job: u64) -> Result<Leftovers, Hang> {
+        let leftovers = self
+            .hazards
+            .take()
+            .map(|h| h.finish(newest_job))
+            .transpose();
+        Ok(leftovers.map_err(Hang::Violation)?.unwrap_or_default())
+    }
+
+    /// Gives the IB that this one chains to.
+    fn run_one(&mut self, address: u64, bytes: u32) -> Result<Option<(u64, u32)>, Hang> {
+        let name = format_args!("the IB at {address:#x}");
+        let violation = |text| Hang::Violation(format!("{name}: {text}"));
+        let start = packet::address(address, IB_ALIGNMENT.into()).map_err(violation)?;
+        if bytes == 0 || !bytes.is_multiple_of(IB_ALIGNMENT) {
+            return Err(violation(format!(
+                "its size, {bytes} bytes, is not a positive multiple of {IB_ALIGNMENT}"
+            )));
+        }
+        let Some(words) = Memory::new(self.job, "the fetch of an IB").fetch(start, bytes) else {
+            return Ok(None);
+        };
+        let mut rest = &words[..];
+        while !rest.is_empty() {
+            let offset = words.len() - rest.len();
+            let place = |text| Hang::Violation(format!("{name}, dword {offset}: {text}"));
+            let (opcode, packet) =
+                packet::decode(&mut rest, self.engine.generation).map_err(place)?;
+            if self.job.halted() {
+                return Err(Hang::Stuck(opcode));
+            }
+            (self.origin.packet, self.origin.dword) = (opcode, offset);
+            match packet {
+                Packet::Chain { address, bytes } if rest.is_empty() => {
+                    return Ok(Some((address, bytes)));
+                }
+                packet => self.execute(packet, &mut rest).map_err(|hang| match hang {
+                    Hang::Violation(text) => place(format!("{opcode}: {text}")),
+                    stuck => stuck,
+                })?,
+            }
+        }
+        Ok(None)
+    }
+
+    /// `rest` is what follows in the IB. An access that faults is dropped, and the stream goes on.
+    fn execute(&mut self, packet: Packet<'_>, rest: &mut &[u32]) -> Result<(), Hang> {
+        match packet {
+            Packet::Nop => {}
+            Packet::Chain { .. } => {
+                return Err(Hang::Violation("a chain must end its IB".into()));
+            }
+            Packet::Event(event) => {
+                if self.sieve.keeps(event.name) && event.kind == CS_PARTIAL_FLUSH {
+                    self.note(Checker::wait_for_waves);
+                }
+            }
+            Packet::Acquire(caches) => {
+                let actions = caches.actions(|name| self.sieve.keeps(name));
+                self.note(|hazards| hazards.acquire(actions));
+            }
+            Packet::Release { caches, store } => {
+                let actions = caches.actions(|name| self.sieve.keeps(name));
+                self.release(actions, store, rest)?;
+            }
+            Packet::SetRegisters { first, values } => self.set_registers(first, values)?,
+            Packet::LoadRegisters { first, count, from } => {
+                let values = self.read_words(from, count)?;
+                self.set_registers(first, &values.unwrap_or_default())?;
+            }
+            Packet::Dispatch { grid, initiator } => {
+                let dim = match grid {
+                    Grid::Direct(dim) => Some(dim),
+                    Grid::Indirect(from) => self.read_words(from, 3)?.map(|d| [d[0], d[1], d[2]]),
+                };
+                dim.map_or(Ok(()), |dim| self.dispatch(dim, initiator))?;
+            }
+            Packet::Write { to, stride, words } => self.write(to, stride, words, rest)?,
+            Packet::Copy(store) => {
+                let (origin, bytes) = (self.origin, width(store.wide));
+                let read = match store.value {
+                    Value::Memory(from) => Some(from.span(bytes)),
+                    _ => None,
+                };
+                self.check(|hazards| hazards.packet(origin, read, Some(store.to.span(bytes))))?;
+                self.store(store);
+            }
+            Packet::Wait { at, test } => {
+                if self.sieve.keeps(WAIT) {
+                    self.wait(at, &test)?;
+                }
+            }
+            Packet::Dma(dma) => self.dma(dma)?,
+            Packet::Skip { unless, dwords } => {
+                let beyond = || Hang::Violation("it skips past the end of the IB".into());
+                let after = rest.get(dwords as usize..).ok_or_else(beyond)?;
+                if self.read_words(unless, 1)?.is_some_and(|word| word == [0]) {
+                    *rest = after;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, step: impl FnOnce(&mut Checker<'a>)) {
+        self.hazards.as_mut().map(step);
+    }
+
+    fn check(
+        &mut self,
+        step: impl FnOnce(&mut Checker<'a>) -> Result<(), String>,
+    ) -> Result<(), Hang> {
+        (self.hazards.as_mut().map_or(Ok(()), step)).map_err(Hang::Violation)
+    }
+
+    fn memory(&self) -> Memory<'a, S> {
+        Memory::new(self.job, self.origin.packet)
+    }
+
+    fn read_words(&mut self, from: Place, count: u32) -> Result<Option<Vec<u32>>, Hang> {
+        let (origin, span) = (self.origin, from.span(4 * u64::from(count)));
+        self.check(|hazards| hazards.packet(origin, Some(span), None))?;
+        Ok(self.memory().load_words(from.address, count))
+    }
+
+    fn set_registers(&mut self, first: u32, values: &[u32]) -> Result<(), Hang> {
+        for (offset, value) in (first..).zip(values) {
+            let written = (self.registers).write(offset, *value, |name| self.sieve.keeps(name));
+            written.map_err(Hang::Violation)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a store to `to` can only be meant for someone else: the IB never waits for it.
+    fn is_for_others(&self, to: Place, mut rest: &[u32]) -> bool {
+        while !rest.is_empty() {
+            match packet::decode(&mut rest, self.engine.generation) {
+                Ok((_, Packet::Wait { at, .. })) if at.address == to.address => return false,
+                Ok((_, Packet::Chain { .. })) | Err(_) => return false,
+                Ok(_) => {}
+            }
+        }
+        true
+    }
+
+    /// Passes on what `verdict` has against a store as a flag for the host, if it is one.
+    fn check_flag(
+        &self,
+        to: Place,
+        rest: &[u32],
+        verdict: impl FnOnce(&Checker<'a>) -> Result<(), String>,
+    ) -> Result<(), Hang> {
+        match self.hazards.as_ref().map(verdict) {
+            Some(Err(text)) if self.is_for_others(to, rest) => Err(Hang::Violation(text)),
+            _ => Ok(()),
+        }
+    }
+
+    fn write(&mut self, to: Place, stride: bool, words: &[u32], rest: &[u32]) -> Result<(), Hang> {
+        let dwords = if stride { words.len() as u64 } else { 1 };
+        let (origin, span) = (self.origin, to.span(4 * dwords));
+        if dwords <= 2 {
+            self.check_flag(to, rest, |hazards| hazards.flag_now(&span))?;
+        }
+        self.check(|hazards| hazards.packet(origin, None, Some(span)))?;
+        let mut pairs = (to.address.0..).step_by(4).zip(words);
+        pairs.try_for_each(|(at, word)| {
+            let at = if stride { GpuAddress(at) } else { to.address };
+            self.memory().store(at, (*word).into(), false)
+        });
+        Ok(())
+    }
+
+    fn store(&self, Store { to, value, wide }: Store) {
+        let value = match value {
+            Value::Immediate(value) => Some(value),
+            Value::Clock => Some(self.engine.clock()),
+            Value::Memory(from) => self.memory().load(from.address, wide),
+        };
+        value.and_then(|value| self.memory().store(to.address, value, wide));
+    }
+
+    fn release(
+        &mut self,
+        actions: CacheActions,
+        store: Option<Store>,
+        rest: &[u32],
+    ) -> Result<(), Hang> {
+        let origin = self.origin;
+        let span = (store.as_ref()).map(|store| store.to.span(width(store.wide)));
+        self.note(|hazards| hazards.release(origin, actions, span.clone()));
+        if let Some((store, span)) = store.zip(span) {
+            if let Value::Immediate(_) = store.value {
+                self.check_flag(store.to, rest, |hazards| hazards.flag_at_end_of_pipe(&span))?;
+            }
+            self.store(store);
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, at: Place, test: &Test) -> Result<(), Hang> {
+        let (paused, alone) = self.engine.alone_during(|| {
+            let (mut pause, mut paused) = (Duration::from_micros(10), false);
+            let fails = |word| !test.holds(word as u32);
+            while self.memory().load(at.address, false).is_some_and(fails) {
+                self.check_time(self.origin.packet)?;
+                thread::sleep(pause);
+                (pause, paused) = ((pause * 2).min(Duration::from_millis(1)), true);
+            }
+            Ok(paused)
+        });
+        let changed_by_host = paused? && alone;
+        self.check(|hazards| hazards.waited(at.span(4), changed_by_host))
+    }
+
+    fn dma(&mut self, dma: Dma) -> Result<(), Hang> {
+        let Dma {
+            from, to, bytes, ..
+        } = dma;
+        let raw_wait = dma.raw_wait && self.sieve.keeps(DMA_RAW_WAIT);
+        // A prefetch changes nothing, and Mesa waits for DMA by moving no bytes.
+        if let Some(to) = to.filter(|_| bytes != 0) {
+            let read = match from {
+                Source::Fill(_) => None,
+                Source::Memory(from) => Some(from.span(bytes.into())),
+            };
+            let origin = self.origin;
+            self.check(|hazards| hazards.dma(origin, read, to.span(bytes.into()), raw_wait))?;
+        }
+        let data = match from {
+            Source::Fill(word) => Some(word.to_le_bytes().repeat(bytes as usize / 4)),
+            Source::Memory(from) => self.memory().read(from.address, bytes, Access::Read),
+        };
+        (data.zip(to)).and_then(|(data, to)| self.memory().write(to.address, &data));
+        if dma.sync && self.sieve.keeps(DMA_SYNC) {
+            self.note(Checker::wait_for_dma);
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, dim: [u32; 3], initiator: u32) -> Result<(), Hang> {
+        self.job.journal().record(|| Event::Dispatch {
+            job: self.job.id(),
+            initiator,
+            dim,
+            registers: self.registers.by_name(),
+        });
+        let registers = self.registers.for_dispatch(dim, initiator);
+        let registers = registers.map_err(Hang::Violation)?;
+        let (engine, origin) = (self.engine, self.origin);
+        let trace = Trace::new(self.job, engine.generation.has_gl1);
+        let (result, alone) = engine.alone_during(|| {
+            engine.core.run(&Dispatch {
+                observer: self.hazards.as_ref().map(|_| &trace as _),
+                registers: &registers,
+                apertures: APERTURES,
+                memory: self.job,
+                clock: &|| engine.clock(),
+                cancel: self.job.waves_killed(),
+            })
+        });
+        // The likeliest cause of a wild address.
+        let unset =
+            || (self.registers.unset_user_data()).map_or(String::new(), |t| format!("; {t}"));
+        match result {
+            Ok(()) => self.check(|hazards| hazards.dispatch(origin, &trace, alone))?,
+            Err(Stop::Cancelled) => {}
+            Err(Stop::Violation(text)) => return Err(Hang::Violation(text)),
+            Err(Stop::Fault(fault)) => {
+                let (item, pc) = (fault.work_item, sign_extend(fault.pc.0));
+                self.job.fault(Fault {
+                    address: fault.address,
+                    access: fault.access,
+                    client: Client::Shader,
+                    origin: format!("{item} (pc {pc:#x}{})", unset()),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<S: Submission> Drop for Processor<'_, S> {
+    fn drop(&mut self) {
+        lock(&self.engine.jobs).ended += 1;
+        if !self.sieve.names.is_empty() {
+            self.job.journal().record(|| Event::Packets {
+                job: self.job.id(),
+                names: std::mem::take(&mut self.sieve.names),
+            });
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The control commands `drop` and `hazards`, and what they do to one submission.
+
+use std::num::NonZeroU32;
+
+use super::generation::GENERATIONS;
+use super::packet::EVENTS;
+use super::registers::REGISTERS;
+
+pub const MEM_SYNC: &str = "IB_FLAG_EMIT_MEM_SYNC";
+pub const WAIT: &str = "WAIT_REG_MEM";
+pub const DMA_SYNC: &str = "DMA_DATA.CP_SYNC";
+pub const DMA_RAW_WAIT: &str = "DMA_DATA.RAW_WAIT";
+
+/// A job has the switches as they were when it was submitted.
+#[derive(Clone, Default)]
+pub struct Switches {
+    pub no_hazards: bool,
+    rules: Vec<Rule>,
+}
+
+#[derive(Clone)]
+struct Rule {
+    name: &'static str,
+    /// Counted from 1 in each submission. `None` for all.
+    occurrence: Option<NonZeroU32>,
+    seen: u32,
+}
+
+fn droppable() -> impl Iterator<Item = &'static str> {
+    let formats = GENERATIONS.iter().map(|generation| generation.cache_format);
+    let bits = formats.flat_map(|format| format.acquire.bits.iter().chain(format.release.bits));
+    (REGISTERS.iter().map(|register| register.name))
+        .chain(EVENTS.iter().map(|event| event.name))
+        .chain(bits.map(|bit| bit.name))
+        .chain([MEM_SYNC, WAIT, DMA_SYNC, DMA_RAW_WAIT])
+}
+
+impl Switches {
+    /// `None` if nothing has that name.
+    pub fn drop_named(&mut self, name: &str, occurrence: Option<NonZeroU32>) -> Option<()> {
+        self.rules.push(Rule {
+            name: droppable().find(|known| *known == name)?,
+            occurrence,
+            seen: 0,
+        });
+        Some(())
+    }
+
+    pub fn drop_nothing(&mut self) {
+        self.rules.clear();
+    }
+}
+
+/// Sees each droppable thing of one submission.
+pub struct Sieve {
+    rules: Vec<Rule>,
+    /// In order, whether dropped or not.
+    pub names: Vec<&'static str>,
+}
+
+/// Keeps a chain that never ends from taking all memory.
+const MOST_NAMES: usize = 1 << 20;
+
+impl Sieve {
+    pub fn new(switches: &Switches) -> Self {
+        Self {
+            rules: switches.rules.clone(),
+            names: Vec::new(),
+        }
+    }
+
+    pub fn keeps(&mut self, name: &'static str) -> bool {
+        if self.names.len() < MOST_NAMES {
+            self.names.push(name);
+        }
+        let mut keep = true;
+        for rule in self.rules.iter_mut().filter(|rule| rule.name == name) {
+            rule.seen = rule.seen.saturating_add(1);
+            keep &= rule.occurrence.is_some_and(|nth| nth.get() != rule.seen);
+        }
+        keep
+    }
+}

@@ -1,0 +1,130 @@
+//! What each cache may hold that is out of date, and what L2 has not written back.
+
+use std::collections::VecDeque;
+
+use rescl_sim_shader::Cache;
+
+use super::footprint::{Footprint, Origin};
+use super::ranges::Ranges;
+use super::{CACHES, Work, remember};
+
+/// The smallest line of any cache (AMDGPUUsage; Mesa's tcc_cache_line_size).
+const LINE: u64 = 64;
+
+struct State {
+    /// Not invalidated in this submission, so any line may be there, and out of date.
+    unknown: bool,
+    /// The lines filled since the last invalidation.
+    held: Ranges,
+    stale: VecDeque<(Ranges, Origin)>,
+}
+
+pub struct Caches {
+    states: [State; CACHES.len()],
+    pub dirty: VecDeque<Dirty>,
+}
+
+/// Writes of one piece of work that may still be in L2.
+pub struct Dirty {
+    pub serial: u64,
+    pub origin: Origin,
+    pub ranges: Ranges,
+    /// Those that the host could map.
+    pub results: Ranges,
+}
+
+pub struct StaleRead {
+    pub cache: Cache,
+    pub address: u64,
+    /// `None` if the change may have come before the submission.
+    pub writer: Option<Origin>,
+}
+
+impl Caches {
+    pub fn new() -> Self {
+        let state = |_| State {
+            unknown: true,
+            held: Ranges::default(),
+            stale: VecDeque::new(),
+        };
+        Self {
+            states: CACHES.map(state),
+            dirty: VecDeque::new(),
+        }
+    }
+
+    pub fn stale_read(&self, footprint: &Footprint) -> Option<StaleRead> {
+        let mut all = CACHES.into_iter().zip(&self.states).zip(&footprint.hits);
+        all.find_map(|((cache, state), hits)| {
+            // What the submission itself put into L2 is up to date.
+            let own = |range: &_| cache == Cache::L2 && state.held.contains(range);
+            let inherited = state.unknown.then(|| hits.iter().find(|range| !own(range)));
+            let inherited = inherited.flatten().map(|range| (range.start, None));
+            let (address, writer) = inherited.or_else(|| {
+                let mut stale = state.stale.iter().rev();
+                stale.find_map(|(ranges, by)| Some((hits.first_shared(ranges)?, Some(*by))))
+            })?;
+            Some(StaleRead {
+                cache,
+                address,
+                writer,
+            })
+        })
+    }
+
+    /// Notes what `work` leaves in the caches.
+    pub fn record(&mut self, work: &Work) {
+        CACHES.into_iter().for_each(|cache| self.fill(cache, work));
+        self.soil(work);
+    }
+
+    fn fill(&mut self, cache: Cache, work: &Work) {
+        let (state, footprint) = (&mut self.states[cache as usize], &work.footprint);
+        let lines = footprint.hits[cache as usize].iter();
+        let lines = lines.map(|range| range.start / LINE * LINE..range.end.next_multiple_of(LINE));
+        state.held.extend(lines);
+        let stale = match cache {
+            Cache::L2 => {
+                state.held.extend(footprint.dirty.iter());
+                let past_l2 = footprint.changed.intersection(&footprint.bypassed);
+                past_l2.intersection(&state.held)
+            }
+            // One compute unit's store may leave a line there that another's then outdates. Mesa
+            // always invalidates these between two dispatches (si_memory_barrier).
+            Cache::Vector | Cache::ShaderArray if work.is_dispatch() => footprint.changed.clone(),
+            _ => footprint.changed.intersection(&state.held),
+        };
+        if !stale.is_empty() {
+            remember(&mut state.stale, (stale, work.origin));
+        }
+    }
+
+    fn soil(&mut self, work: &Work) {
+        let Footprint { dirty, results, .. } = &work.footprint;
+        if !dirty.is_empty() {
+            let entry = Dirty {
+                serial: work.serial,
+                origin: work.origin,
+                ranges: dirty.clone(),
+                results: dirty.intersection(results),
+            };
+            remember(&mut self.dirty, entry);
+        }
+    }
+
+    /// No cache operation waits for the work in `running`, which may yet undo it.
+    pub fn invalidate(&mut self, cache: Cache, running: &VecDeque<Work>) {
+        self.states[cache as usize] = State {
+            unknown: false,
+            held: Ranges::default(),
+            stale: VecDeque::new(),
+        };
+        running.iter().for_each(|work| self.fill(cache, work));
+    }
+
+    /// Writes back what work up to the number `serial` has left.
+    pub fn write_back(&mut self, serial: u64, running: &VecDeque<Work>) {
+        let is_running = |serial| running.iter().any(|work| work.serial == serial);
+        (self.dirty).retain(|entry| entry.serial > serial || is_running(entry.serial));
+    }
+}

@@ -1,0 +1,427 @@
+//! Finds what a stream gets away with only because the simulator has no caches and runs one
+//! packet at a time. See docs/simulator-checks.md.
+//!
+//! Each piece of work runs first and is judged afterwards, by its footprint. An error's text
+//! names what the stream lacks.
+
+mod caches;
+mod footprint;
+mod host;
+mod ranges;
+mod trace;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use rescl_sim_shader::{AddressSpace, Cache};
+
+use caches::{Caches, StaleRead};
+use footprint::{Footprint, Use};
+
+pub use footprint::Origin;
+pub use trace::Trace;
+
+use crate::cp::sign_extend;
+
+type Verdict = Result<(), String>;
+
+/// In the order of their numbers, which index the arrays here.
+const CACHES: [Cache; 5] = [
+    Cache::Instruction,
+    Cache::Scalar,
+    Cache::Vector,
+    Cache::ShaderArray,
+    Cache::L2,
+];
+
+const CACHE_WORDS: [&str; CACHES.len()] = [
+    "the instruction cache",
+    "the scalar cache",
+    "the vector cache",
+    "GL1",
+    "L2",
+];
+
+/// Lists keep their newest entries, so that a long stream costs no more for each packet.
+const MOST_ENTRIES: usize = 64;
+
+/// What a packet does to the caches.
+#[derive(Clone, Copy)]
+pub struct CacheActions {
+    pub invalidate: [bool; CACHES.len()],
+    pub write_back: bool,
+}
+
+/// A generation's names for the bits that do those things.
+pub struct CacheNames {
+    pub invalidate: [&'static str; CACHES.len()],
+    pub acquire_write_back: &'static str,
+    pub release_write_back: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    /// Whether L2 keeps it. The caches before L2 keep every MTYPE.
+    pub cached: bool,
+    pub system: bool,
+    pub host_visible: bool,
+}
+
+pub trait Pages: AddressSpace {
+    fn mapping(&self, address: u64) -> Option<Mapping>;
+}
+
+/// Looks in `last` first, and leaves the answer there.
+fn mapping_at<'a>(
+    pages: &dyn Pages,
+    last: &'a mut Option<Mapping>,
+    address: u64,
+) -> Option<&'a Mapping> {
+    if !last.as_ref().is_some_and(|m| m.range.contains(&address)) {
+        *last = pages.mapping(address);
+    }
+    last.as_ref()
+}
+
+fn remember<T>(list: &mut VecDeque<T>, entry: T) {
+    if list.len() == MOST_ENTRIES {
+        list.pop_front();
+    }
+    list.push_back(entry);
+}
+
+/// One range that the command processor reads or writes.
+#[derive(Clone)]
+pub struct Span {
+    pub range: Range<u64>,
+    pub through_l2: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Shaders,
+    Dma,
+    /// The command processor itself, which finishes a packet before the next.
+    Processor,
+}
+
+struct Work {
+    /// Counts up through a submission. Work of earlier submissions has 0.
+    serial: u64,
+    origin: Origin,
+    unit: Unit,
+    footprint: Footprint,
+    /// Once its job has ended: the newest job that had been submitted by then.
+    newest_job: Option<u64>,
+}
+
+impl Work {
+    fn is_dispatch(&self) -> bool {
+        self.unit == Unit::Shaders
+    }
+
+    fn missing_wait(&self, raw_wait_helps: bool) -> &'static str {
+        match self.unit {
+            Unit::Dma if raw_wait_helps => "DMA_DATA with RAW_WAIT or CP_SYNC is missing",
+            Unit::Dma => "DMA_DATA with CP_SYNC is missing",
+            _ => "EVENT_WRITE of CS_PARTIAL_FLUSH is missing",
+        }
+    }
+}
+
+/// A RELEASE_MEM that the command processor has passed. It does not wait for one.
+struct Release {
+    /// It comes after the work up to this number.
+    serial: u64,
+    address: Option<u64>,
+    actions: CacheActions,
+}
+
+/// The dispatches that a job leaves running. The next job on its ring does not wait for them
+/// (amdgpu_ib_schedule).
+#[derive(Default)]
+pub struct Leftovers(VecDeque<Work>);
+
+impl Leftovers {
+    /// Those that had not ended when the job with this number was submitted.
+    pub fn for_job(mut self, job: u64) -> Self {
+        self.0.retain(|work| work.newest_job >= Some(job));
+        self
+    }
+}
+
+/// Follows one submission.
+pub struct Checker<'a> {
+    pages: &'a dyn Pages,
+    names: &'static CacheNames,
+    serial: u64,
+    running: VecDeque<Work>,
+    releases: VecDeque<Release>,
+    caches: Caches,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(pages: &'a dyn Pages, names: &'static CacheNames, before: Leftovers) -> Self {
+        Self {
+            pages,
+            names,
+            serial: 0,
+            running: before.0,
+            releases: VecDeque::new(),
+            caches: Caches::new(),
+        }
+    }
+
+    /// `alone` tells that no other job has run on the GPU meanwhile.
+    pub fn dispatch(&mut self, origin: Origin, trace: &Trace<'_>, alone: bool) -> Verdict {
+        let footprint = trace.footprint();
+        self.check_order(&footprint, |_| true, false)?;
+        self.check_caches(&footprint)?;
+        if let Some(address) = trace.changed_from_outside().filter(|_| alone) {
+            return Err(shared_with_host(address));
+        }
+        self.record(origin, Unit::Shaders, footprint);
+        Ok(())
+    }
+
+    /// An access by the command processor itself.
+    pub fn packet(&mut self, origin: Origin, read: Option<Span>, write: Option<Span>) -> Verdict {
+        let footprint = self.footprint(read, write);
+        self.check_order(&footprint, |_| true, false)?;
+        self.check_caches(&footprint)?;
+        self.record(origin, Unit::Processor, footprint);
+        Ok(())
+    }
+
+    /// DMAs keep their order, but one may read before another's writes have landed (Mesa's
+    /// CP_DMA_RAW_WAIT).
+    pub fn dma(
+        &mut self,
+        origin: Origin,
+        read: Option<Span>,
+        write: Span,
+        raw_wait: bool,
+    ) -> Verdict {
+        if !raw_wait {
+            let source = self.footprint(read.clone(), None);
+            self.check_order(&source, |work| work.unit == Unit::Dma, true)?;
+        }
+        let footprint = self.footprint(read, Some(write));
+        self.check_order(&footprint, Work::is_dispatch, false)?;
+        self.check_caches(&footprint)?;
+        if raw_wait {
+            self.wait_for_dma();
+        }
+        self.record(origin, Unit::Dma, footprint);
+        Ok(())
+    }
+
+    pub fn wait_for_dma(&mut self) {
+        self.running.retain(Work::is_dispatch);
+    }
+
+    pub fn wait_for_waves(&mut self) {
+        self.running.retain(|work| !work.is_dispatch());
+    }
+
+    pub fn acquire(&mut self, actions: CacheActions) {
+        self.apply(actions, self.serial);
+    }
+
+    /// `store` is where the RELEASE_MEM writes.
+    pub fn release(&mut self, origin: Origin, actions: CacheActions, store: Option<Span>) {
+        let release = Release {
+            serial: self.serial,
+            address: store.as_ref().map(|span| span.range.start),
+            actions,
+        };
+        remember(&mut self.releases, release);
+        // The store itself reaches both L2's clients and memory, as the kernel's fences show.
+        let footprint = self.footprint(None, store);
+        let footprint = Footprint {
+            changed: footprint.changed,
+            ..Footprint::default()
+        };
+        self.record(origin, Unit::Processor, footprint);
+    }
+
+    /// A WAIT_REG_MEM has passed. `changed_by_host` tells that the word changed during it with no
+    /// other job on the GPU.
+    pub fn waited(&mut self, word: Span, changed_by_host: bool) -> Verdict {
+        let address = word.range.start;
+        let awaited = |release: &Release| release.address == Some(address);
+        if let Some(last) = self.releases.iter().rposition(awaited) {
+            for release in self.releases.drain(..=last).collect::<Vec<_>>() {
+                (self.running).retain(|work| !work.is_dispatch() || work.serial > release.serial);
+                self.apply(release.actions, release.serial);
+            }
+            return Ok(());
+        }
+        let footprint = self.footprint(Some(word), None);
+        if changed_by_host && !footprint.hits[Cache::L2 as usize].is_empty() {
+            return Err(shared_with_host(address));
+        }
+        self.check_caches(&footprint)
+    }
+
+    /// Call it before a WRITE_DATA of one value that the stream itself does not wait for. If the
+    /// host can see that store at once, it is taken for a flag that says the results are there.
+    pub fn flag_now(&self, flag: &Span) -> Verdict {
+        let mapping = self.pages.mapping(flag.range.start);
+        if !mapping.is_some_and(|m| m.system && !(m.cached && flag.through_l2)) {
+            return Ok(());
+        }
+        let cure = format!("ACQUIRE_MEM with {}", self.names.acquire_write_back);
+        self.check_results(|_| true, 0, &cure)
+    }
+
+    /// The same, after a RELEASE_MEM.
+    pub fn flag_at_end_of_pipe(&self, flag: &Span) -> Verdict {
+        if !(self.pages.mapping(flag.range.start)).is_some_and(|m| m.system) {
+            return Ok(());
+        }
+        let write_back = self.releases.iter().rfind(|r| r.actions.write_back);
+        let clean = write_back.map_or(0, |release| release.serial);
+        let cure = format!("RELEASE_MEM with {}", self.names.release_write_back);
+        self.check_results(|work| work.unit == Unit::Dma, clean, &cure)
+    }
+
+    /// The kernel's fence follows. It waits for waves and writes L2 back (gfx_v*_ring_emit_fence),
+    /// but it does not wait for DMA (Mesa's si_flush_gfx_cs).
+    pub fn finish(mut self, newest_job: u64) -> Result<Leftovers, String> {
+        if let Some(dma) = self.running.iter().find(|work| work.unit == Unit::Dma) {
+            let (origin, wait) = (dma.origin, dma.missing_wait(false));
+            return Err(format!("the fence may signal before {origin} ends: {wait}"));
+        }
+        // The host may have seen a RELEASE_MEM's store before it submitted the next job.
+        if let Some(release) = self.releases.iter().rfind(|r| r.address.is_some()) {
+            self.running.retain(|work| work.serial > release.serial);
+        }
+        for work in &mut self.running {
+            work.serial = 0;
+            work.newest_job.get_or_insert(newest_job);
+        }
+        Ok(Leftovers(self.running))
+    }
+
+    fn footprint(&self, read: Option<Span>, write: Option<Span>) -> Footprint {
+        let mut footprint = Footprint::default();
+        for (span, usage) in [(read, Use::Read), (write, Use::Write)] {
+            if let Some(Span { range, through_l2 }) = span {
+                let route = CACHES.map(|cache| cache == Cache::L2 && through_l2);
+                footprint.add(self.pages, [range].into_iter(), usage, route);
+            }
+        }
+        footprint
+    }
+
+    fn record(&mut self, origin: Origin, unit: Unit, footprint: Footprint) {
+        self.serial += 1;
+        let work = Work {
+            serial: self.serial,
+            origin,
+            unit,
+            footprint,
+            newest_job: None,
+        };
+        self.caches.record(&work);
+        if unit != Unit::Processor {
+            remember(&mut self.running, work);
+        }
+    }
+
+    fn apply(&mut self, actions: CacheActions, serial: u64) {
+        if actions.write_back {
+            self.caches.write_back(serial, &self.running);
+        }
+        for cache in CACHES {
+            if actions.invalidate[cache as usize] {
+                self.caches.invalidate(cache, &self.running);
+            }
+        }
+    }
+
+    fn check_order(
+        &self,
+        footprint: &Footprint,
+        overtakes: impl Fn(&Work) -> bool,
+        raw_wait_helps: bool,
+    ) -> Verdict {
+        for earlier in self.running.iter().rev().filter(|work| overtakes(work)) {
+            if let Some((address, [now, then])) = footprint.depends_on(&earlier.footprint) {
+                let (address, origin) = (sign_extend(address), earlier.origin);
+                let wait = earlier.missing_wait(raw_wait_helps);
+                return Err(format!(
+                    "it {now} {address:#x}, which {origin} may still be {then}: {wait}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_caches(&self, footprint: &Footprint) -> Verdict {
+        if let Some(StaleRead {
+            cache,
+            address,
+            writer,
+        }) = self.caches.stale_read(footprint)
+        {
+            let (name, bits) = (
+                CACHE_WORDS[cache as usize],
+                self.names.invalidate[cache as usize],
+            );
+            let when = match writer {
+                Some(writer) => format!("since {writer} finished writing there"),
+                None => "in this submission".into(),
+            };
+            return Err(format!(
+                "it reads {:#x} through {name}, which was not invalidated {when}: \
+                 ACQUIRE_MEM with {bits} is missing",
+                sign_extend(address)
+            ));
+        }
+        for dirty in &self.caches.dirty {
+            if let Some(address) = footprint.bypassed.first_shared(&dirty.ranges) {
+                return Err(format!(
+                    "it goes past L2 to {:#x}, where what {} wrote may still be in L2: \
+                     ACQUIRE_MEM with {} is missing",
+                    sign_extend(address),
+                    dirty.origin,
+                    self.names.acquire_write_back
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Work up to the number `clean` is written back by the time of the flag.
+    fn check_results(&self, overtakes: impl Fn(&Work) -> bool, clean: u64, cure: &str) -> Verdict {
+        for work in self.running.iter().filter(|work| overtakes(work)) {
+            if let Some(address) = work.footprint.results.first().map(sign_extend) {
+                let (origin, wait) = (work.origin, work.missing_wait(false));
+                return Err(format!(
+                    "it signals the host while {origin} may still be writing {address:#x}: {wait}"
+                ));
+            }
+        }
+        for dirty in self.caches.dirty.iter().filter(|d| d.serial > clean) {
+            if let Some(address) = dirty.results.first().map(sign_extend) {
+                return Err(format!(
+                    "it signals the host while what {} wrote to {address:#x} may still be in L2: \
+                     {cure} is missing",
+                    dirty.origin
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn shared_with_host(address: u64) -> String {
+    format!(
+        "the host changed {:#x} while the GPU was using it in L2, where the change is not seen: \
+         the mapping is cached, and must be MTYPE_UC",
+        sign_extend(address)
+    )
+}
