@@ -80,7 +80,7 @@ CASE(each_submission_sets_its_own_registers) {
     PACKET(job, DISPATCH_DIRECT, 1, 1, 1, WAVE32);
     refused(job, "submission: COMPUTE_START_X, COMPUTE_START_Y, COMPUTE_START_Z\n");
     set(job = prepare(STORE_IDS, 64, data), RSRC2, RSRC2_VALUE | 1);
-    refused(launch(job, 1), "submission: COMPUTE_TMPRING_SIZE, COMPUTE_DISPATCH_SCRATCH_BASE_LO");
+    refused(launch(job, 1), "SCRATCH_BASE_HI, COMPUTE_TMPRING_SIZE\n");
 
     job = prepare(STORE_IDS, 64, data);
     uint32_t masks[] = {0xb858, 0xb85c, 0xb864, 0xb868, 0xb8ac, CU_MASK_5};
