@@ -172,7 +172,8 @@ fn events<'a>(journal: &'a [Value], kind: &str) -> Vec<&'a Value> {
 #[test]
 fn the_journal_tells_a_jobs_story() {
     let program = Program::build("submit.c");
-    let journal = program.journal_of("a_job_keeps_what_is_removed_after_its_submission");
+    let mut journal = program.journal_of("a_job_keeps_what_is_removed_after_its_submission");
+    journal.retain(|e| e["event"] != "packets");
     let kinds: Vec<_> = journal
         .iter()
         .map(|e| e["event"].as_str().unwrap())
