@@ -12,19 +12,20 @@ mod program;
 #[path = "../tests/core/tools.rs"]
 mod tools;
 
+use rescl_sim_shader::Isa;
 use std::time::Instant;
 
 const ITEMS: usize = 1 << 17;
 
 fn main() {
     let source = include_str!("throughput.cl");
-    let program = program::Program::build(source, 32, "-O3");
+    let program = program::Program::build(source, Isa::Gfx1100, 32, "-O3");
     for kernel in source
         .lines()
         .filter_map(|line| line.strip_prefix("EACH(")?.split(',').next())
     {
         print!("{kernel:14}");
-        for gpu in gpu::Gpu::each_host_level() {
+        for gpu in gpu::Gpu::each_host_level(program.isa) {
             let data = gpu.buffer(&vec![0u64; ITEMS]);
             let time = |_| {
                 let start = Instant::now();

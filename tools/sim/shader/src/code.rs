@@ -8,8 +8,9 @@ use crate::Access;
 use crate::decode::{Target, decode};
 use crate::exec::Trap;
 use crate::exec::watch::Watch;
-use crate::inst::{Inst, Kind};
-use crate::tlb::Tlb;
+use crate::inst::{Inst, Kind, Needs};
+use crate::launch::Launch;
+use crate::tlb::{Tlb, truncate};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -22,7 +23,8 @@ pub struct Block {
     words: Vec<u32>,
     /// Each with its offset in words.
     pub insts: Vec<(Inst, u16)>,
-    pub vgprs: usize,
+    /// The most that any of them needs.
+    needs: Needs,
 }
 
 impl Block {
@@ -42,11 +44,15 @@ impl Block {
             start,
             words: Vec::new(),
             insts: Vec::new(),
-            vgprs: 0,
+            needs: Needs::default(),
         };
-        while block.words.len() < MAX_BLOCK_WORDS {
+        let mut indexing = None;
+        while block.words.len() < MAX_BLOCK_WORDS || indexing.is_some() {
+            if block.words.len() > usize::from(u16::MAX) {
+                return Err(Trap::violation(0, "VGPR indexing mode never ends"));
+            }
             let (offset, mut failure) = (block.words.len(), None);
-            let decoded = decode(target, block.end(), &mut || {
+            let decoded = decode(target, block.end(), &mut indexing, &mut || {
                 let word = tlb
                     .read(block.end(), Access::Execute)
                     .map_err(|trap| failure = Some(trap))
@@ -58,7 +64,7 @@ impl Block {
                 block.words.truncate(offset);
                 return failure.filter(|_| offset == 0).map_or(Ok(block), Err);
             };
-            block.vgprs = block.vgprs.max(inst.vgprs.into());
+            block.needs = block.needs.and(inst.needs);
             let ends = matches!(inst.kind, Kind::Flow(_));
             block.insts.extend(
                 inst.into_steps()
@@ -106,23 +112,26 @@ const RECENT: usize = 512;
 /// The blocks that one thread has checked during one dispatch.
 pub struct CheckedCode<'a> {
     shared: &'a SharedCode,
-    target: Target,
+    launch: &'a Launch,
+    /// Of all the checked blocks together.
+    needs: Needs,
     checked: Blocks,
     recent: Box<[Option<Arc<Block>>; RECENT]>,
 }
 
 impl<'a> CheckedCode<'a> {
-    pub fn new(shared: &'a SharedCode, target: Target) -> Self {
+    pub fn new(shared: &'a SharedCode, launch: &'a Launch) -> Self {
         Self {
             shared,
-            target,
+            launch,
+            needs: Needs::default(),
             checked: Blocks::default(),
             recent: Box::new([const { None }; RECENT]),
         }
     }
 
     pub fn forget(&mut self) {
-        *self = Self::new(self.shared, self.target);
+        *self = Self::new(self.shared, self.launch);
     }
 
     #[inline(always)]
@@ -142,7 +151,8 @@ impl<'a> CheckedCode<'a> {
 
     #[inline(never)]
     fn find(&mut self, pc: u64, tlb: &mut Tlb, watch: &mut Watch) -> Result<Arc<Block>, Box<Trap>> {
-        let key = (self.target, pc);
+        let target = self.launch.target;
+        let key = (target, pc);
         if let Some(block) = self.checked.by_start.get(&key) {
             return Ok(block.clone());
         }
@@ -157,13 +167,70 @@ impl<'a> CheckedCode<'a> {
         let block = match known {
             Some(block) if block.is_current(tlb) => block,
             _ => {
-                let block = Arc::new(Block::decode(self.target, pc, tlb)?);
-                shared().insert(self.target, &block);
+                let block = Arc::new(Block::decode(target, pc, tlb)?);
+                shared().insert(target, &block);
                 block
             }
         };
+        self.check_sgprs(&block)?;
+        self.check_prefetch(&block, tlb)?;
         watch.fetch(pc, 4 * block.words.len() as u64);
-        self.checked.insert(self.target, &block);
+        self.checked.insert(target, &block);
         Ok(block)
+    }
+
+    fn check_sgprs(&mut self, block: &Block) -> Result<(), Box<Trap>> {
+        self.needs = self.needs.and(block.needs);
+        let Needs {
+            sgprs,
+            special_sgprs,
+            ..
+        } = self.needs;
+        match self.launch.sgprs_allocated {
+            Some(allocated) if u32::from(sgprs + special_sgprs) > allocated => {
+                let beside = match special_sgprs {
+                    0 => "",
+                    2 => " beside VCC",
+                    _ => " beside FLAT_SCRATCH",
+                };
+                let last = sgprs - 1;
+                Err(Trap::violation(
+                    0,
+                    format!(
+                        "s{last} does not fit{beside} in the {allocated} SGPRs of COMPUTE_PGM_RSRC1"
+                    ),
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A prefetch faults like any fetch (Mesa, ac_rtld_open).
+    fn check_prefetch(&self, block: &Block, tlb: &mut Tlb) -> Result<(), Box<Trap>> {
+        let on_launch = if block.start == self.launch.entry {
+            self.launch.initial_prefetch
+        } else {
+            0
+        };
+        let ahead = self.launch.target.isa.traits().prefetch;
+        for (start, bytes, cause) in [
+            (block.end(), ahead, "instruction prefetch"),
+            (block.start, on_launch, "COMPUTE_PGM_RSRC3.INST_PREF_SIZE"),
+        ] {
+            // No page is smaller than the step.
+            for offset in (0..bytes).rev().step_by(4096) {
+                let address = start.wrapping_add(offset);
+                if tlb.span(address, Access::Execute, 0).is_err() {
+                    let (start, address) = (truncate(start), truncate(address));
+                    return Err(Trap::violation(
+                        0,
+                        format!(
+                            "{cause} reads {bytes} bytes from {start:#x}, and faults at {address:#x}"
+                        ),
+                    ));
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -18,9 +18,16 @@ pub mod sreg {
     pub const SHARED_LIMIT: u8 = 116;
     pub const PRIVATE_BASE: u8 = 118;
     pub const PRIVATE_LIMIT: u8 = 120;
+    /// Where the wave's private memory starts.
+    pub const FLAT_SCRATCH: u8 = 122;
+    /// ttmp7, ttmp8 and ttmp9, in which gfx12 has the ids of the group and the wave.
+    pub const TTMP7: u8 = 124;
     /// Takes what is written to NULL, and is never read.
     pub const DISCARD: u8 = 128;
 }
+
+/// An index into a wave's vector file, where AGPRs follow VGPRs.
+pub type Vgpr = u16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scalar {
@@ -30,15 +37,34 @@ pub enum Scalar {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
-    Vgpr(u8),
+    Vgpr(Vgpr),
     Scalar(Scalar),
 }
 
 pub struct Inst {
     pub kind: Kind,
     pub name: &'static str,
-    /// One more than the highest VGPR named.
-    pub vgprs: u16,
+    pub needs: Needs,
+}
+
+/// The registers that code names.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// One more than the highest general SGPR.
+    pub sgprs: u8,
+    /// On gfx9, how many SGPRs at the end of the allocation stand for VCC or FLAT_SCRATCH.
+    pub special_sgprs: u8,
+    pub shared_vgprs: bool,
+}
+
+impl Needs {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            sgprs: self.sgprs.max(other.sgprs),
+            special_sgprs: self.special_sgprs.max(other.special_sgprs),
+            shared_vgprs: self.shared_vgprs | other.shared_vgprs,
+        }
+    }
 }
 
 #[repr(u8)]
@@ -49,6 +75,10 @@ pub enum Kind {
     Vector(VectorInst),
     /// Both read their sources before either writes.
     Pair(Box<[VectorInst; 2]>),
+    /// Its DPP crosses the middle of the wave, so both halves read before either writes.
+    WholeWave(Box<VectorInst>),
+    /// A vector operation on scalars. The result goes to the SGPR `dst`, and a flag to SCC.
+    Uniform(Box<VectorInst>),
     Move(Move),
     ScalarLoad(ScalarLoad),
     Memory(MemoryInst),
@@ -90,16 +120,20 @@ pub struct Source {
 pub struct VectorInst {
     pub op: &'static VectorOp,
     pub sources: [Source; 3],
-    pub dst: u8,
-    /// A 16-bit result goes to bits 31:16. The other half is kept either way.
+    pub dst: Vgpr,
+    /// A 16-bit result goes to bits 31:16.
     pub dst_high: bool,
+    /// A 16-bit result clears the register's other half.
+    pub clears_rest: bool,
     pub dst_flush: u8,
     pub flags_from: Scalar,
     pub flags_to: u8,
+    /// EXEC takes the flags as well.
+    pub copies_to_exec: bool,
     pub clamp: bool,
     pub omod: u8,
     pub signed: [bool; 2],
-    pub dpp: Option<Box<Gather>>,
+    pub extension: Option<Box<Extension>>,
     /// If the mode flushes any of these sets, the operation's own loop cannot do all the work.
     pub staged_if: u8,
 }
@@ -112,7 +146,7 @@ impl VectorInst {
             modified || source.widen || source.low_on_top || source.high && !source.ty.is_half()
         };
         let float_result = self.op.result.is_some_and(Type::is_float);
-        let always = self.dpp.is_some()
+        let always = self.extension.is_some()
             || self.sources.iter().any(unusual)
             || float_result && (self.clamp || self.omod != 0);
         let sets = self
@@ -123,7 +157,7 @@ impl VectorInst {
         self
     }
 
-    fn reads(&self, vgpr: u8) -> bool {
+    fn reads(&self, vgpr: Vgpr) -> bool {
         self.sources
             .iter()
             .any(|source| source.location == Location::Vgpr(vgpr))
@@ -131,12 +165,23 @@ impl VectorInst {
 }
 
 impl Inst {
-    /// What it takes to run the instruction: nothing, itself, or a pair's halves in turn.
+    /// What it takes to run the instruction: nothing, itself, or its parts in turn.
     pub fn into_steps(self) -> Vec<Self> {
-        let Self { kind, name, vgprs } = self;
-        let vector = |inst: VectorInst| Kind::Vector(inst.prepare());
-        let kinds = match kind {
+        let Self { kind, name, needs } = self;
+        let vector = |inst: VectorInst| match inst.extension.as_deref() {
+            Some(Extension::Dpp(gather)) if gather.crosses_halves() => Kind::WholeWave(inst.into()),
+            _ => Kind::Vector(inst.prepare()),
+        };
+        let mut kinds = match kind {
             Kind::Nop => vec![],
+            Kind::Vector(inst) if inst.copies_to_exec => {
+                let copy = ScalarInst {
+                    op: crate::ops::scalar("s_mov_b64").expect("it is defined"),
+                    dst: sreg::EXEC,
+                    sources: [Scalar::Register(inst.flags_to), Scalar::Constant(0)],
+                };
+                vec![vector(inst), Kind::Scalar(copy)]
+            }
             Kind::Vector(inst) => vec![vector(inst)],
             Kind::Pair(pair) => match *pair {
                 [first, second] | [second, first] if !second.reads(first.dst) => {
@@ -146,18 +191,61 @@ impl Inst {
             },
             other => vec![other],
         };
+        kinds.extend(
+            needs
+                .shared_vgprs
+                .then_some(Kind::State(State::MirrorSharedVgprs)),
+        );
         kinds
             .into_iter()
-            .map(|kind| Self { kind, name, vgprs })
+            .map(|kind| Self { kind, name, needs })
             .collect()
+    }
+}
+
+#[derive(Clone)]
+pub enum Extension {
+    Dpp(Gather),
+    Sdwa(Sdwa),
+}
+
+/// The parts of registers that the first two sources and the result are.
+#[derive(Clone, Copy)]
+pub struct Sdwa {
+    pub sources: [Field; 2],
+    pub dst: Field,
+    pub rest: Rest,
+}
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub shift: u8,
+    pub bits: u8,
+    pub signed: bool,
+}
+
+/// What happens to the destination's bits outside the result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rest {
+    Zero,
+    /// Those above the result get its sign, and those below are cleared.
+    SignExtend,
+    Keep,
+}
+
+impl Gather {
+    fn crosses_halves(&self) -> bool {
+        (0..)
+            .zip(self.from)
+            .any(|(lane, from)| from.is_some_and(|from| from / 32 != lane / 32))
     }
 }
 
 /// A fixed exchange among lanes, for DPP and V_PERMLANE16.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gather {
-    /// For each lane of a row of 32, the lane that it reads.
-    pub from: [Option<u8>; 32],
+    /// For each lane of the wave, the lane that it reads.
+    pub from: [Option<u8>; 64],
     /// The lanes of the wave that may be written.
     pub enabled: u64,
     pub fetch_inactive: bool,
@@ -168,7 +256,8 @@ pub struct Gather {
 /// An instruction that moves data between lanes or registers and computes nothing.
 pub struct Move {
     pub op: MoveOp,
-    pub dst: u8,
+    /// A VGPR or an SGPR, as the operation has it.
+    pub dst: u16,
     pub sources: [Location; 3],
 }
 
@@ -179,6 +268,8 @@ pub enum MoveOp {
     WriteLane,
     Permute16 {
         across: bool,
+        /// Each lane has its own selector, in a VGPR.
+        by_lane: bool,
         fetch_inactive: bool,
         bound_control: bool,
     },
@@ -188,9 +279,11 @@ pub enum MoveOp {
     },
     Push {
         offset: u16,
+        whole_wave: bool,
     },
     Pull {
         offset: u16,
+        whole_wave: bool,
     },
     Vector {
         relative: Relative,
@@ -211,11 +304,17 @@ pub enum Relative {
     Both,
     /// M0[9:0] goes to the source and M0[25:16] to the destination.
     Split,
+    /// M0[7:0], in gfx9's indexing mode.
+    Indexed {
+        source: bool,
+        destination: bool,
+    },
 }
 
 pub struct ScalarLoad {
     pub dst: u8,
-    pub dwords: u8,
+    pub bytes: u8,
+    pub signed: bool,
     /// An address, or a buffer descriptor.
     pub base: u8,
     pub buffer: bool,
@@ -229,32 +328,32 @@ pub struct MemoryInst {
     pub address: Address,
     /// The second is for an instruction with two accesses.
     pub offsets: [i32; 2],
-    pub data: [u8; 2],
-    pub dst: Option<u8>,
+    pub data: [Vgpr; 2],
+    pub dst: Option<Vgpr>,
     pub scope: Scope,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Address {
     Lds {
-        vgpr: Option<u8>,
+        vgpr: Option<Vgpr>,
     },
     Flat {
-        vgpr: u8,
+        vgpr: Vgpr,
     },
     /// Without a base, the VGPRs hold all 64 bits.
     Global {
-        vgpr: Option<u8>,
+        vgpr: Option<Vgpr>,
         base: Option<u8>,
     },
     Scratch {
-        vgpr: Option<u8>,
+        vgpr: Option<Vgpr>,
         base: Option<u8>,
     },
     Buffer {
         descriptor: u8,
-        index: Option<u8>,
-        offset: Option<u8>,
+        index: Option<Vgpr>,
+        offset: Option<Vgpr>,
         base: Scalar,
     },
 }
@@ -265,13 +364,21 @@ pub enum HardwareRegister {
     MemoryBases,
     ScratchLow,
     ScratchHigh,
-    Cycles,
+    Cycles { high: bool, bits: u8 },
 }
 
 pub enum State {
     /// Orders earlier stores before later loads, as the host sees them.
     Fence,
     Caches(Vec<CacheControl>),
+    SignalBarrier,
+    /// Writes M0's index, its operand mask, or both.
+    SetIndexing {
+        index: Option<Scalar>,
+        operands: Option<u8>,
+    },
+    /// Shows each half of the wave what the other wrote to shared VGPRs.
+    MirrorSharedVgprs,
     SetMode {
         value: Scalar,
         shift: u32,
@@ -306,7 +413,10 @@ pub enum Flow {
         target: Scalar,
         link: u8,
     },
-    Barrier,
+    /// Waits for the group, and may first signal that this wave has arrived.
+    Barrier {
+        signals: bool,
+    },
     Sleep,
     InvalidateCode,
     End,

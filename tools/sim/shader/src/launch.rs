@@ -1,46 +1,65 @@
 //! Checks a dispatch's registers, and sets up waves as the SPI does.
 //!
-//! Fields are as in gc_11_0_0_sh_mask.h. The initial state is AMDGPUUsage's "Initial Kernel
+//! Fields are as in the kernel's gc_*_sh_mask.h. The initial state is AMDGPUUsage's "Initial Kernel
 //! Execution State".
 
 use crate::decode::{Target, bit, bits};
 use crate::float::Mode;
 use crate::inst::sreg;
+use crate::isa::Generation::*;
 use crate::ops::lanes::{LANES, Row};
 use crate::tlb::sign_extend;
 use crate::wave::{POISON, Sgprs, Status, Wave};
 use crate::{Apertures, Chip, Isa, Registers, WorkItem};
 
-/// How a generation reads the registers.
-struct Traits {
-    /// VGPRs in a unit of RSRC1.VGPRS, in wave32 and wave64.
-    vgpr_granule: [u32; 2],
-    lds_granule: u32,
-    lds_limit: u32,
-    scratch_granule: u32,
-    /// The bits of RSRC1, RSRC2 and RSRC3 that are modelled, or that affect only timing.
-    /// Among the others are PRIV, TRAP_PRESENT, the exception enables and SHARED_VGPR_CNT.
-    accepted_rsrc: [u32; 3],
-    /// Likewise for DISPATCH_INITIATOR. Ordered append and RESTORE are not.
-    accepted_initiator: u32,
-}
+const MAX_GROUP_SIZE: u64 = 1024;
+const LDS_GRANULE: u32 = 512;
+const LDS_LIMIT: u64 = 64 << 10;
 
-impl Isa {
-    fn traits(self) -> Traits {
-        match self {
-            _ => Traits {
-                vgpr_granule: [8, 4],
-                lds_granule: 512,
-                lds_limit: 64 << 10,
-                scratch_granule: 256,
-                accepted_rsrc: [0xe5af_ffff, 0x00ff_9fbf, 0x8000_03f0],
-                accepted_initiator: 0x0002_ac67,
-            },
-        }
+fn within(what: &str, value: u64, limit: u64) -> Result<u32, String> {
+    match value <= limit {
+        true => Ok(value as u32),
+        false => Err(format!("{what} is {value}, over the limit of {limit}")),
     }
 }
 
-const MAX_GROUP_SIZE: u64 = 1024;
+/// The wave size and the vector registers.
+fn target(isa: Isa, registers: &Registers) -> Result<Target, String> {
+    let (traits, rsrc3) = (isa.traits(), registers.pgm_rsrc3);
+    let wave64 = !bit(registers.dispatch_initiator, 15);
+    let own = ((bits(registers.pgm_rsrc1, 5, 0) + 1) * traits.vgpr_granule) << u32::from(!wave64);
+    let shared = if traits.cdna {
+        0
+    } else {
+        8 * bits(rsrc3, 3, 0)
+    };
+    if shared != 0 && !wave64 {
+        return Err("COMPUTE_PGM_RSRC3.SHARED_VGPR_CNT is not 0 in wave32".into());
+    }
+    let limit = if traits.cdna { 512 } else { 256 };
+    let vgprs = within(
+        "the VGPR count in COMPUTE_PGM_RSRC1",
+        (own + shared).into(),
+        limit,
+    )?;
+    let accum_offset = if traits.cdna {
+        4 * (bits(rsrc3, 5, 0) + 1)
+    } else {
+        vgprs
+    };
+    within(
+        "COMPUTE_PGM_RSRC3.ACCUM_OFFSET, in VGPRs,",
+        accum_offset.into(),
+        vgprs.into(),
+    )?;
+    Ok(Target {
+        isa,
+        wave64,
+        vgprs: vgprs as u16,
+        accum_offset: accum_offset as u16,
+        shared_vgprs: shared as u16,
+    })
+}
 
 #[derive(Clone, Copy)]
 struct Axis {
@@ -86,7 +105,8 @@ impl Axis {
 /// The scratch ring: one slot for each wave that may be resident.
 #[derive(Clone, Copy)]
 pub struct Scratch {
-    base: u64,
+    /// From COMPUTE_DISPATCH_SCRATCH_BASE or, where the shader finds the ring, from user data.
+    pub base: u64,
     slots: u32,
     pub wave_bytes: u32,
     /// How many work-groups the slots hold.
@@ -112,12 +132,15 @@ impl GroupShape {
 
 pub struct Launch {
     pub target: Target,
-    pub vgprs: usize,
+    /// `None` where every wave has them all.
+    pub sgprs_allocated: Option<u32>,
     pub lds_bytes: u32,
     pub waves_per_group: u32,
     pub groups: u64,
     pub scratch: Option<Scratch>,
-    entry: u64,
+    pub entry: u64,
+    /// Bytes of code that are fetched before the first wave starts.
+    pub initial_prefetch: u64,
     mode: Mode,
     axes: [Axis; 3],
     rsrc2: u32,
@@ -127,10 +150,7 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(chip: Chip, registers: &Registers, apertures: Apertures) -> Result<Self, String> {
-        if chip.isa != Isa::Gfx1100 {
-            return Err(format!("{:?} is not modelled", chip.isa));
-        }
-        let traits = chip.isa.traits();
+        let (accepted, generation) = (&chip.isa.traits().accepted, chip.isa.generation());
         let Registers {
             dispatch_initiator: initiator,
             pgm_rsrc1: rsrc1,
@@ -138,28 +158,29 @@ impl Launch {
             ..
         } = *registers;
         for (name, value, accepted) in [
-            ("DISPATCH_INITIATOR", initiator, traits.accepted_initiator),
-            ("PGM_RSRC1", rsrc1, traits.accepted_rsrc[0]),
-            ("PGM_RSRC2", rsrc2, traits.accepted_rsrc[1]),
-            ("PGM_RSRC3", registers.pgm_rsrc3, traits.accepted_rsrc[2]),
-            ("TMPRING_SIZE", registers.tmpring_size, 0x07ff_ffff),
+            ("DISPATCH_INITIATOR", initiator, accepted.initiator),
+            ("PGM_RSRC1", rsrc1, accepted.rsrc1),
+            ("PGM_RSRC2", rsrc2, accepted.rsrc2),
+            ("PGM_RSRC3", registers.pgm_rsrc3, accepted.rsrc3),
+            (
+                "TMPRING_SIZE",
+                registers.tmpring_size,
+                accepted.tmpring_size,
+            ),
         ] {
             if value & !accepted != 0 {
                 return Err(format!(
-                    "COMPUTE_{name} has reserved or unmodelled bits {:#x}",
-                    value & !accepted
+                    "COMPUTE_{name} has reserved or unmodelled bits {:#x} on {}",
+                    value & !accepted,
+                    chip.isa
                 ));
             }
         }
         if !bit(initiator, 0) {
             return Err("COMPUTE_DISPATCH_INITIATOR.COMPUTE_SHADER_EN is clear".into());
         }
-        let within = |what: &str, value: u64, limit: u64| match value <= limit {
-            true => Ok(value as u32),
-            false => Err(format!("{what} is {value}, over the limit of {limit}")),
-        };
 
-        let wave64 = !bit(initiator, 15);
+        let target = target(chip.isa, registers)?;
         let axes = [
             Axis::new(registers, 0)?,
             Axis::new(registers, 1)?,
@@ -171,15 +192,25 @@ impl Launch {
             group_size,
             MAX_GROUP_SIZE,
         )?;
-        let waves_per_group = group_size.div_ceil(if wave64 { 64 } else { 32 });
-        let vgprs = (bits(rsrc1, 5, 0) + 1) * traits.vgpr_granule[usize::from(wave64)];
-        let lds_bytes = bits(rsrc2, 23, 15) * traits.lds_granule;
+        let waves_per_group = group_size.div_ceil(if target.wave64 { 64 } else { 32 });
+        let lds_bytes = bits(rsrc2, 23, 15) * LDS_GRANULE;
         let user_sgprs = within("COMPUTE_PGM_RSRC2.USER_SGPR", bits(rsrc2, 5, 1).into(), 16)?;
         within(
             "COMPUTE_PGM_RSRC2.TIDIG_COMP_CNT",
             bits(rsrc2, 12, 11).into(),
             2,
         )?;
+
+        for (axis, enable, name) in [(axes[1], 8, 'Y'), (axes[2], 9, 'Z')] {
+            if generation == Gfx12 && bit(rsrc2, enable) {
+                let last = (axis.first + axis.groups).saturating_sub(1);
+                within(
+                    &format!("the last group id in {name}, which has half of ttmp7,"),
+                    last.into(),
+                    0xffff,
+                )?;
+            }
+        }
 
         let mut sgprs = Sgprs([POISON; 257]);
         for (sgpr, data) in sgprs
@@ -202,16 +233,19 @@ impl Launch {
 
         let flag = |at, mode_bit| if bit(rsrc1, at) { mode_bit } else { 0 };
         Ok(Self {
-            target: Target {
-                isa: chip.isa,
-                wave64,
-            },
-            vgprs: within("the VGPR count in COMPUTE_PGM_RSRC1", vgprs.into(), 256)? as usize,
+            target,
+            // They come in blocks of 16 (AMDGPUUsage, GRANULATED_WAVEFRONT_SGPR_COUNT).
+            sgprs_allocated: (generation == Gfx9).then(|| 16 * (bits(rsrc1, 9, 7) + 1)),
             lds_bytes: within(
                 "the LDS size in COMPUTE_PGM_RSRC2",
                 lds_bytes.into(),
-                traits.lds_limit.into(),
+                LDS_LIMIT,
             )?,
+            initial_prefetch: if generation >= Gfx11 {
+                128 * u64::from(bits(registers.pgm_rsrc3, 11, 4))
+            } else {
+                0
+            },
             waves_per_group,
             groups: axes
                 .iter()
@@ -222,8 +256,11 @@ impl Launch {
             entry: shifted_address(registers.pgm_hi, registers.pgm_lo),
             mode: Mode(
                 bits(rsrc1, 19, 12)
-                    | flag(21, Mode::DX10_CLAMP)
-                    | flag(23, Mode::IEEE)
+                    | if generation == Gfx12 {
+                        Mode::GFX12
+                    } else {
+                        flag(21, Mode::DX10_CLAMP) | flag(23, Mode::IEEE)
+                    }
                     | flag(26, Mode::FP16_OVFL),
             ),
             axes,
@@ -257,35 +294,70 @@ impl Launch {
             return;
         }
         (wave.status, wave.pc, wave.sgprs) = (Status::Running, self.entry, self.sgprs);
+        (wave.signals, wave.waits) = (0, 0);
         wave.set_mode(self.mode);
         wave.sgprs
             .write(sreg::EXEC, u64::MAX >> (64 - active), true);
 
+        self.set_system_sgprs(wave, shape, index, items.div_ceil(lanes));
+        wave.vgprs.fill(Row([POISON; LANES]));
+        self.set_item_ids(wave, shape, index * lanes, active as usize);
+    }
+
+    fn set_system_sgprs(&self, wave: &mut Wave, shape: &GroupShape, index: u32, waves: u32) {
+        let traits = self.target.isa.traits();
         // The wave's index is at bit 20 since gfx10.3 (Mesa, load_subgroup_id), and was at bit 6.
-        let info = u32::from(index == 0) << 31 | index << 20 | index << 6 | items.div_ceil(lanes);
+        let info = u32::from(index == 0) << 31 | index << 20 | index << 6 | waves;
         let [x, y, z] = shape.id;
-        let enabled = (7..)
-            .zip([x, y, z, info])
-            .filter(|&(at, _)| bit(self.rsrc2, at));
-        for (sgpr, (_, value)) in wave.sgprs.0[bits(self.rsrc2, 5, 1) as usize..]
+        let mut enables = bits(self.rsrc2, 10, 7) | bits(self.rsrc2, 0, 0) << 4;
+        if traits.generation == Gfx12 {
+            // ACO, add_startpgm and load_subgroup_id.
+            let id = |axis: u32, id: u32| bit(enables, axis).then_some(id);
+            let y_and_z = id(2, z << 16 | y & 0xffff).or(id(1, y));
+            let ttmps = [y_and_z, Some(index << 25), id(0, x)];
+            wave.sgprs.0[sreg::TTMP7.into()..][..3]
+                .copy_from_slice(&ttmps.map(|id| id.unwrap_or(POISON)));
+            enables &= !0b111;
+        }
+        if let (true, Some(ring)) = (traits.architected_scratch, &self.scratch) {
+            wave.sgprs.write(
+                sreg::FLAT_SCRATCH,
+                ring.base.wrapping_add(wave.scratch_offset),
+                true,
+            );
+            enables &= !0b1_0000;
+        }
+        let values = (0..).zip([x, y, z, info, wave.scratch_offset as u32]);
+        let system = &mut wave.sgprs.0[bits(self.rsrc2, 5, 1) as usize..];
+        for (sgpr, (_, value)) in system
             .iter_mut()
-            .zip(enabled)
+            .zip(values.filter(|&(at, _)| bit(enables, at)))
         {
             *sgpr = value;
         }
+    }
 
-        // The ids share v0, ten bits each. Those that are not asked for are zero.
-        let wanted = (1 << (10 * (bits(self.rsrc2, 12, 11) + 1))) - 1;
-        let [mut x, mut y, mut z] = shape.work_item(index * lanes).local;
-        wave.vgprs.fill(Row([POISON; LANES]));
+    fn set_item_ids(&self, wave: &mut Wave, shape: &GroupShape, first_item: u32, active: usize) {
+        let (packed, count) = (
+            self.target.isa.traits().packed_ids,
+            bits(self.rsrc2, 12, 11) + 1,
+        );
+        // Packed ids have ten bits each, and those that are not asked for are zero.
+        let wanted = (1 << (10 * if packed { count } else { 1 })) - 1;
+        let [mut x, mut y, mut z] = shape.work_item(first_item).local;
         let mut lane = 0;
-        while lane < active as usize {
+        while lane < active {
             // A run of lanes that differ only in X.
             let run = ((shape.size[0] - x) as usize).min(LANES - lane % LANES);
             let ids = &mut wave.vgpr_mut(lane / LANES, 0u8).0[lane % LANES..][..run];
             (x..)
                 .zip(ids)
                 .for_each(|(x, id)| *id = (x | y << 10 | z << 20) & wanted);
+            if !packed {
+                for (register, id) in (1..count as usize).zip([y, z]) {
+                    wave.vgpr_mut(lane / LANES, register).0[lane % LANES..][..run].fill(id);
+                }
+            }
             (lane, x) = (lane + run, x + run as u32);
             if x == shape.size[0] {
                 (x, y) = (0, y + 1);
@@ -304,14 +376,21 @@ fn shifted_address(high: u32, low: u32) -> u64 {
 }
 
 impl Scratch {
-    /// WAVES is per shader engine (ac_shader_util.c, ac_get_scratch_tmpring_size).
+    /// WAVES is for the chip, and since gfx11 for each shader engine
+    /// (ac_shader_util.c, ac_get_scratch_tmpring_size).
     fn new(chip: Chip, registers: &Registers, waves_per_group: u32) -> Result<Self, String> {
         let waves = bits(registers.tmpring_size, 11, 0);
-        let wave_bytes = bits(registers.tmpring_size, 26, 12) * chip.isa.traits().scratch_granule;
+        let traits = chip.isa.traits();
+        let engines = if traits.generation >= Gfx11 {
+            chip.shader_engines
+        } else {
+            1
+        };
+        let wave_bytes = bits(registers.tmpring_size, 29, 12) * traits.scratch_granule;
         // Without a size, waves take no slot; an access is then beyond it.
         let groups = match wave_bytes {
             0 => u32::MAX,
-            _ => (waves / waves_per_group).saturating_mul(chip.shader_engines),
+            _ => (waves / waves_per_group).saturating_mul(engines),
         };
         if groups == 0 {
             return Err(format!(
@@ -319,22 +398,32 @@ impl Scratch {
             ));
         }
 
-        let base = shifted_address(
-            registers.dispatch_scratch_base_hi,
-            registers.dispatch_scratch_base_lo,
-        );
+        let base = if traits.architected_scratch {
+            shifted_address(
+                registers.dispatch_scratch_base_hi,
+                registers.dispatch_scratch_base_lo,
+            )
+        } else {
+            let last = u64::from(waves.saturating_sub(1)) * u64::from(wave_bytes);
+            within(
+                "the last wave's offset by COMPUTE_TMPRING_SIZE",
+                last,
+                u32::MAX.into(),
+            )?;
+            let [low, high] = [0, 1].map(|index| registers.user_data[index].unwrap_or(POISON));
+            sign_extend(u64::from(high) << 32 | u64::from(low))
+        };
         Ok(Self {
             base,
-            slots: waves.saturating_mul(chip.shader_engines),
+            slots: waves.saturating_mul(engines),
             wave_bytes,
             groups,
         })
     }
 
     /// Slots are handed out from the last, so that a ring that is too small faults at once.
-    pub fn slot_address(&self, slot: u32) -> u64 {
+    pub fn slot_offset(&self, slot: u32) -> u64 {
         let from_start = self.slots.saturating_sub(slot + 1);
-        self.base
-            .wrapping_add(u64::from(from_start) * u64::from(self.wave_bytes))
+        u64::from(from_start) * u64::from(self.wave_bytes)
     }
 }

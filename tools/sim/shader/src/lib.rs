@@ -8,6 +8,7 @@ mod float;
 mod host;
 mod inst;
 mod interface;
+mod isa;
 mod launch;
 mod observer;
 mod ops;

@@ -61,6 +61,23 @@ impl Seat {
     fn is_vacant(&self) -> bool {
         self.waves.iter().all(|wave| wave.status == Status::Ended)
     }
+
+    /// Wakes the waves whose barrier all have signalled, and says if there were any. A barrier
+    /// does not wait for waves that have ended (ISA, S_BARRIER).
+    fn release_barrier(&mut self) -> bool {
+        let living = self
+            .waves
+            .iter()
+            .filter(|wave| wave.status != Status::Ended);
+        let complete = living.map(|wave| wave.signals).min().unwrap_or(0);
+        let mut released = false;
+        for wave in &mut self.waves {
+            if wave.status == Status::AtBarrier && wave.waits <= complete {
+                (wave.status, released) = (Status::Running, true);
+            }
+        }
+        released
+    }
 }
 
 impl<'a> Grid<'a> {
@@ -79,7 +96,7 @@ impl<'a> Grid<'a> {
         mut scope: Option<&'scope Scope<'scope, '_>>,
     ) -> Result<(), Stop> {
         let mut context = Context::new(self.dispatch, self.launch);
-        let mut code = CheckedCode::new(self.code, self.launch.target);
+        let mut code = CheckedCode::new(self.code, self.launch);
         let mut seats: Vec<Seat> = Vec::new();
         let (mut instructions, mut stalled) = (0, true);
         loop {
@@ -120,7 +137,6 @@ impl<'a> Grid<'a> {
     fn new_seat(&self) -> Option<Seat> {
         let Launch {
             target,
-            vgprs,
             lds_bytes,
             waves_per_group,
             scratch,
@@ -133,7 +149,7 @@ impl<'a> Grid<'a> {
             .ok()?;
         let slot = |wave| {
             scratch.map_or(0, |scratch| {
-                scratch.slot_address(seat * waves_per_group + wave)
+                scratch.slot_offset(seat * waves_per_group + wave)
             })
         };
         Some(Seat {
@@ -141,7 +157,7 @@ impl<'a> Grid<'a> {
             group: 0,
             watched: false,
             waves: (0..waves_per_group)
-                .map(|wave| Wave::new(target.wave64, vgprs, slot(wave)))
+                .map(|wave| Wave::new(target, slot(wave)))
                 .collect(),
             lds: vec![0; lds_bytes as usize / 8],
         })
@@ -184,16 +200,19 @@ impl<'a> Grid<'a> {
                     );
                 }
             }
-            if seat.is_vacant() || seat.waves.iter().any(|wave| wave.status == Status::Running) {
+            if seat.is_vacant() {
                 break;
             }
-            // A barrier does not wait for waves that have ended (ISA, S_BARRIER).
-            for wave in seat
-                .waves
-                .iter_mut()
-                .filter(|wave| wave.status == Status::AtBarrier)
-            {
-                wave.status = Status::Running;
+            let running = seat.waves.iter().any(|wave| wave.status == Status::Running);
+            let released = seat.release_barrier();
+            if running {
+                break;
+            }
+            if !released {
+                let group = seat.shape.work_item(0).group;
+                return Err(Stop::Violation(format!(
+                    "s_barrier_wait in group {group:?} never ends: a wave waits without s_barrier_signal"
+                )));
             }
         }
         Ok(instructions)

@@ -1,5 +1,6 @@
 //! The registers of one wave.
 
+use crate::decode::Target;
 use crate::float::Mode;
 use crate::inst::{Scalar, flush, sreg};
 use crate::ops::lanes::{LANES, Row};
@@ -44,7 +45,8 @@ pub struct Wave {
     pub pc: u64,
     pub status: Status,
     pub sgprs: Sgprs,
-    /// All registers of lanes 0 to 31, then in wave64 all those of lanes 32 to 63.
+    /// All registers of lanes 0 to 31, then in wave64 all those of lanes 32 to 63, then
+    /// what the shared ones held when they were last mirrored.
     pub vgprs: Vec<Row>,
     pub vgpr_count: usize,
     pub wave64: bool,
@@ -54,26 +56,35 @@ pub struct Wave {
     pub flush_results: u8,
     /// Their union.
     pub flush_any: u8,
-    /// The address of this wave's scratch slot.
-    pub scratch: u64,
+    /// Where this wave's slot is in the scratch ring.
+    pub scratch_offset: u64,
+    /// How often it has signalled the group's barrier, and begun to wait for it.
+    pub signals: u64,
+    pub waits: u64,
     /// Instructions run so far, which stand in for cycles.
-    pub cycles: u32,
+    pub cycles: u64,
 }
 
 impl Wave {
-    pub fn new(wave64: bool, vgpr_count: usize, scratch: u64) -> Self {
+    pub fn new(target: Target, scratch_offset: u64) -> Self {
+        let (wave64, vgpr_count) = (target.wave64, usize::from(target.vgprs));
         Self {
             pc: 0,
             status: Status::Ended,
             sgprs: Sgprs([0; 257]),
-            vgprs: vec![Row::ZERO; vgpr_count << u8::from(wave64)],
+            vgprs: vec![
+                Row::ZERO;
+                (vgpr_count << u8::from(wave64)) + usize::from(target.shared_vgprs)
+            ],
             vgpr_count,
             wave64,
             mode: Mode(0),
             flush_sources: 0,
             flush_results: 0,
             flush_any: 0,
-            scratch,
+            scratch_offset,
+            signals: 0,
+            waits: 0,
             cycles: 0,
         }
     }
@@ -91,6 +102,24 @@ impl Wave {
         };
         (self.mode, self.flush_sources, self.flush_results) = (mode, flushed(0), flushed(1));
         self.flush_any = self.flush_sources | self.flush_results;
+    }
+
+    /// Each half has its own copy of a shared VGPR, so that other registers cost nothing extra.
+    /// This gives both whichever copy has changed.
+    pub fn mirror_shared_vgprs(&mut self) {
+        let (registers, mirrored) = self.vgprs.split_at_mut(2 * self.vgpr_count);
+        let (low, high) = registers.split_at_mut(self.vgpr_count);
+        let copies = low.iter_mut().rev().zip(high.iter_mut().rev());
+        for (old, (low, high)) in mirrored.iter_mut().zip(copies) {
+            *old = Row::from_fn(|lane| {
+                if high.0[lane] == old.0[lane] {
+                    low.0[lane]
+                } else {
+                    high.0[lane]
+                }
+            });
+            (*low, *high) = (*old, *old);
+        }
     }
 
     #[inline(always)]

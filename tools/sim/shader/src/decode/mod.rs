@@ -1,50 +1,115 @@
-//! Machine code to [`Inst`]. This module has what all generations share.
+//! Machine code to [`Inst`], for every generation (ISA, "Microcode Formats").
 
-mod gfx11;
+mod caches;
+mod extensions;
+mod memory;
+mod opcodes;
+mod operands;
+mod scalar;
 #[cfg(test)]
 mod tests;
+mod vector;
 
 use crate::Isa;
-use crate::inst::{Flow, Inst, Kind, Location, Scalar, Source, VectorInst, flush, sreg};
+use crate::inst::{Flow, Inst, Kind, Location, Needs, Scalar, Source, VectorInst, flush, sreg};
+use crate::isa::Generation::{self, *};
 use crate::ops::Type;
 use crate::ops::lanes::{Denormals, VectorOp};
-use std::collections::HashMap;
 
+/// All that the meaning of a word depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub isa: Isa,
     pub wave64: bool,
+    /// All of a wave's vector registers.
+    pub vgprs: u16,
+    /// Where the AGPRs start. Without any, this is `vgprs`.
+    pub accum_offset: u16,
+    /// How many of the last registers the two halves of a wave64 have in common.
+    pub shared_vgprs: u16,
 }
+
+/// The operands that M0 displaces between S_SET_GPR_IDX_ON and _OFF, a bit each: three sources,
+/// then the destination. LLVM never jumps in between, so the decoder can keep track of it.
+pub type Indexing = Option<u8>;
 
 /// Decodes the instruction at `pc`, whose words `fetch` gives in turn, each once.
 /// What cannot run becomes [`Flow::Refuse`]. `None` means that a fetch failed.
-pub fn decode(target: Target, pc: u64, fetch: &mut dyn FnMut() -> Option<u32>) -> Option<Inst> {
+pub fn decode(
+    target: Target,
+    pc: u64,
+    indexing: &mut Indexing,
+    fetch: &mut dyn FnMut() -> Option<u32>,
+) -> Option<Inst> {
     let mut reader = Reader {
         fetch,
         words: Vec::new(),
         literal: None,
+        takes_literal: true,
         pc,
-        wave64: target.wave64,
+        target,
+        generation: target.isa.generation(),
+        indexing: *indexing,
         name: "",
-        vgprs: 0,
+        needs: Needs::default(),
     };
-    let decoded = gfx11::decode(&mut reader);
+    let decoded = match instruction(&mut reader) {
+        Ok(Kind::Flow(_)) if indexing.is_some() => {
+            refuse("control flow in VGPR indexing mode is not modelled")
+        }
+        other => other,
+    };
     let kind = match decoded {
         Ok(kind) => kind,
         Err(Error::Fetch) => return None,
         Err(Error::Refused(reason)) => {
-            reader.vgprs = 0;
+            reader.needs = Needs::default();
             Kind::Flow(Flow::Refuse(format!(
                 "{reason} (words {:08x?})",
                 reader.words
             )))
         }
     };
+    *indexing = reader.indexing;
     Some(Inst {
         kind,
         name: reader.name,
-        vgprs: reader.vgprs,
+        needs: reader.needs,
     })
+}
+
+fn instruction(r: &mut Reader) -> Result<Kind> {
+    let word = r.word()?;
+    let graphics =
+        |encoding: &str| refuse(format!("{encoding}: images and graphics are not modelled"));
+    match (word >> 24, r.generation) {
+        (0x00..=0x7b, _) => vector::short(r, "VOP2", bits(word, 30, 25), word),
+        (0x7c..=0x7d, _) => vector::short(r, "VOPC", bits(word, 24, 17), word),
+        (0x7e..=0x7f, _) => vector::short(r, "VOP1", bits(word, 16, 9), word),
+        (0x80..=0xaf, _) => scalar::sop2(r, word),
+        (0xb0..=0xbf, _) => match bits(word, 27, 23) {
+            29 => scalar::sop1(r, word),
+            30 => scalar::sopc(r, word),
+            31 => scalar::sopp(r, word),
+            _ => scalar::sopk(r, word),
+        },
+        (0xd3, Gfx9) if bit(word, 23) => vector::vop3p(r, word),
+        (0xcc, Gfx10 | Gfx11 | Gfx12) => vector::vop3p(r, word),
+        (0xd0..=0xd3, Gfx9) | (0xd4..=0xd7, Gfx10 | Gfx11 | Gfx12) => vector::vop3(r, word),
+        (0xc8..=0xcb, Gfx11 | Gfx12) => vector::vopd(r, word),
+        (0xc0..=0xc3, Gfx9) | (0xf4..=0xf7, Gfx10 | Gfx11 | Gfx12) => memory::smem(r, word),
+        (0xd8..=0xdb, _) => memory::ds(r, word),
+        (0xdc..=0xdf, Gfx9 | Gfx10 | Gfx11) | (0xec..=0xef, Gfx12) => memory::flat(r, word),
+        (0xe0..=0xe3, Gfx9 | Gfx10 | Gfx11) | (0xc4..=0xc7, Gfx12) => memory::mubuf(r, word),
+        (0xd4..=0xd7, Gfx9) | (0xc8..=0xcb, Gfx10) | (0xcd, Gfx11 | Gfx12) => graphics("VINTERP"),
+        (0xce, Gfx11 | Gfx12) => graphics("LDSDIR"),
+        (0xe8..=0xeb, Gfx9 | Gfx10 | Gfx11) => graphics("MTBUF"),
+        (0xf0..=0xf3, Gfx9 | Gfx10 | Gfx11) | (0xd0..=0xd3 | 0xe4..=0xe7, Gfx12) => {
+            graphics("MIMG")
+        }
+        (0xc4..=0xc7, Gfx9) | (0xf8..=0xfb, Gfx10 | Gfx11 | Gfx12) => graphics("EXP"),
+        _ => refuse("unknown encoding"),
+    }
 }
 
 enum Error {
@@ -84,43 +149,18 @@ fn signed_bits(word: u64, high: u32, low: u32) -> i32 {
     (bits(word, high, low) << spare) as i32 >> spare
 }
 
-/// One encoding's opcodes.
-struct Opcodes {
-    encoding: &'static str,
-    /// The mnemonic, and the name of the operation.
-    entries: HashMap<u32, (String, String)>,
-}
-
-impl Opcodes {
-    /// Each run is an opcode and the mnemonics, less `prefix`, of it and those that follow.
-    /// `mnemonic=operation` is for one whose operation has another name.
-    fn new(encoding: &'static str, prefix: &str, runs: &[(u32, impl AsRef<str>)]) -> Self {
-        let mut entries = HashMap::new();
-        for (first, names) in runs {
-            for (opcode, name) in (*first..).zip(names.as_ref().split_whitespace()) {
-                let (mnemonic, operation) = name.split_once('=').unwrap_or((name, name));
-                entries.insert(
-                    opcode,
-                    (
-                        format!("{prefix}{mnemonic}"),
-                        format!("{prefix}{operation}"),
-                    ),
-                );
-            }
-        }
-        Self { encoding, entries }
-    }
-}
-
 /// The instruction being decoded.
 struct Reader<'a> {
     fetch: &'a mut dyn FnMut() -> Option<u32>,
     words: Vec<u32>,
     literal: Option<u32>,
+    takes_literal: bool,
     pc: u64,
-    wave64: bool,
+    target: Target,
+    generation: Generation,
+    indexing: Indexing,
     name: &'static str,
-    vgprs: u16,
+    needs: Needs,
 }
 
 impl Reader<'_> {
@@ -137,6 +177,9 @@ impl Reader<'_> {
 
     /// All operands of an instruction share one literal.
     fn literal(&mut self) -> Result<u32> {
+        if !self.takes_literal {
+            return refuse("the encoding takes no literal");
+        }
         let literal = self.literal.map_or_else(|| self.word(), Ok)?;
         self.literal = Some(literal);
         Ok(literal)
@@ -149,66 +192,16 @@ impl Reader<'_> {
     }
 
     /// Names the instruction, and returns its operation's name.
-    fn opcode(&mut self, table: &'static Opcodes, opcode: u32) -> Result<&'static str> {
-        let Some((mnemonic, operation)) = table.entries.get(&opcode) else {
+    fn opcode(&mut self, encoding: &'static str, number: u32) -> Result<&'static str> {
+        let Some(opcode) = opcodes::of(self.target.isa).get(&(encoding, number)) else {
             self.name = "";
-            return refuse(format!("unknown {} opcode {opcode}", table.encoding));
-        };
-        self.name = mnemonic;
-        Ok(operation)
-    }
-
-    fn vgpr(&mut self, first: u32, count: u32) -> Result<u8> {
-        if first + count > 256 {
             return refuse(format!(
-                "v[{first}:{}] runs past the last VGPR",
-                first + count - 1
+                "unknown {encoding} opcode {number} on {}",
+                self.target.isa
             ));
-        }
-        if count > 0 {
-            self.vgprs = self.vgprs.max((first + count) as u16);
-        }
-        Ok(first as u8)
-    }
-
-    fn mask_type(&self) -> Type {
-        if self.wave64 { Type::B64 } else { Type::B32 }
-    }
-}
-
-/// The inline constants, by operand code (LLVM, AMDGPUDisassembler::decodeFPImmed).
-fn inline_constant(code: u32, ty: Type) -> Option<u64> {
-    use crate::float::{F16, Float};
-    const FLOATS: [f64; 8] = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0];
-    let integer = |value: i64| {
-        Some(if ty.is_wide() {
-            value as u64
-        } else {
-            (value as u32).into()
-        })
-    };
-    let value = match code {
-        128..=192 => return integer(i64::from(code) - 128),
-        193..=208 => return integer(192 - i64::from(code)),
-        240..=247 => FLOATS[code as usize - 240],
-        // 1 / (2 pi), which hardware rounds down.
-        248 => f64::from_bits(0x3fc4_5f30_6dc9_c882),
-        _ => return None,
-    };
-    Some(match ty {
-        Type::B64 | Type::I64 | Type::F64 => value.bits(),
-        Type::F16 | Type::PairF16 => F16::narrow(value).bits(),
-        Type::PairBf16 => (value as f32).bits() >> 16,
-        Type::B16 | Type::B32 | Type::F32 => (value as f32).bits(),
-    })
-}
-
-/// ISA, "Literal Constants": a double takes it as its high word.
-fn expand_literal(literal: u32, ty: Type) -> u64 {
-    match ty {
-        Type::F64 => u64::from(literal) << 32,
-        Type::I64 => i64::from(literal as i32) as u64,
-        _ => literal.into(),
+        };
+        self.name = &opcode.mnemonic;
+        Ok(&opcode.operation)
     }
 }
 
@@ -268,7 +261,9 @@ impl VectorInst {
             clamp: false,
             omod: 0,
             signed: [false; 2],
-            dpp: None,
+            extension: None,
+            clears_rest: false,
+            copies_to_exec: false,
             staged_if: flush::ALWAYS,
         }
     }

@@ -3,7 +3,7 @@
 use super::host_memory::{load, store, update};
 use super::{Context, Trap};
 use crate::host::multiversion;
-use crate::inst::MemoryInst;
+use crate::inst::{MemoryInst, Vgpr};
 use crate::ops::lanes::{LANES, Row, lanes_of};
 use crate::ops::memory::{Action, MemoryOp, Number, Part};
 use crate::tlb::Span;
@@ -169,7 +169,7 @@ impl Context<'_> {
 
     /// Copies an access's operands from registers.
     #[inline(always)]
-    fn stage(&mut self, wave: &Wave, half: usize, op: &MemoryOp, operands: &[u8]) {
+    fn stage(&mut self, wave: &Wave, half: usize, op: &MemoryOp, operands: &[Vgpr]) {
         let data = &mut self.transfer.data;
         for index in 0..op.registers() as usize {
             if op.action == Action::Load {
@@ -369,5 +369,9 @@ fn deliver(wave: &mut Wave, half: usize, op: &MemoryOp, dst: usize, data: &[Row]
         Part::High => (16, 0xffff_0000),
     };
     let row = Row::from_fn(|lane| (((data[0].0[lane] << spare) as i32 >> spare) as u32) << shift);
-    wave.vgpr_mut(half, dst).merge(&row, exec, bits);
+    wave.vgpr_mut(half, dst).merge(
+        &Row::from_fn(|lane| row.0[lane] & bits),
+        exec,
+        if op.clears_rest { !0 } else { bits },
+    );
 }

@@ -1,9 +1,11 @@
 //! Runs one wave for a time slice.
 
 mod address;
+mod buffer;
 pub mod host_memory;
 mod memory;
 mod moves;
+mod scratch;
 mod vector;
 pub mod watch;
 
@@ -95,22 +97,10 @@ impl<'a> Context<'a> {
                 pc: block.address((*offset).into()),
                 name: inst.name,
             };
-            // Checked once here, so that no instruction indexes past the register file.
-            if block.vgprs > wave.vgpr_count
-                && let Some(entry) = block
-                    .insts
-                    .iter()
-                    .find(|(inst, _)| usize::from(inst.vgprs) > wave.vgpr_count)
-            {
-                let (last, allocated) = (entry.0.vgprs - 1, wave.vgpr_count);
-                let reason =
-                    format!("v{last} is beyond the {allocated} VGPRs of COMPUTE_PGM_RSRC1");
-                return Err(locate(Trap::violation(0, reason), entry));
-            }
             wave.pc = block.end();
             let length = block.insts.len() as u32 + 1;
             count += length;
-            wave.cycles = wave.cycles.wrapping_add(length);
+            wave.cycles = wave.cycles.wrapping_add(length.into());
 
             let mut code_changed = false;
             for entry in &block.insts {
@@ -131,6 +121,14 @@ impl<'a> Context<'a> {
                     Kind::ScalarLoad(load) => self.scalar_load(wave, load),
                     Kind::Move(inst) => {
                         moves::run(wave, inst);
+                        continue;
+                    }
+                    Kind::WholeWave(inst) => {
+                        vector::run_whole_wave(simd, wave, inst, &mut self.stages);
+                        continue;
+                    }
+                    Kind::Uniform(inst) => {
+                        vector::run_uniform(simd, wave, inst, &mut self.stages[0]);
                         continue;
                     }
                     Kind::State(state) => self.state(wave, state),
@@ -154,7 +152,9 @@ impl<'a> Context<'a> {
                     }
                     Kind::Flow(Flow::Refuse(reason)) => Err(Trap::violation(0, reason)),
                     Kind::Flow(Flow::Sleep) => return Ok(count),
-                    Kind::Flow(Flow::Barrier) => {
+                    Kind::Flow(Flow::Barrier { signals }) => {
+                        wave.signals += u64::from(*signals);
+                        wave.waits += 1;
                         wave.status = Status::AtBarrier;
                         return Ok(count);
                     }
@@ -177,18 +177,31 @@ impl<'a> Context<'a> {
         match *state {
             State::Fence => fence(Ordering::SeqCst),
             State::Caches(ref controls) => self.watch.cache_control(controls),
+            State::SignalBarrier => wave.signals += 1,
+            State::MirrorSharedVgprs => wave.mirror_shared_vgprs(),
+            State::SetIndexing { index, operands } => {
+                let m0 = u64::from(wave.sgpr(sreg::M0));
+                let index = index.map_or(m0, |index| wave.sgprs.read(index)) & 0xff;
+                let operands = operands.map_or(m0, |mask| u64::from(mask) << 12) & 0xf000;
+                wave.sgprs
+                    .write(sreg::M0, m0 & !0xf0ff | operands | index, false);
+            }
             State::RealTime { dst, wide } => wave.sgprs.write(dst, (self.dispatch.clock)(), wide),
             State::SetMode { value, shift, mask } => {
-                let mode = wave.mode().0 & !mask | (wave.sgprs.read(value) as u32) << shift & mask;
-                let unmodelled =
-                    mode & !(Mode::UNUSUAL | Mode::DENORM | Mode::DX10_CLAMP | Mode::IEEE);
+                let (old, new) = (wave.mode(), (wave.sgprs.read(value) as u32) << shift & mask);
+                let older_bits = if old.has(Mode::GFX12) {
+                    0
+                } else {
+                    Mode::DX10_CLAMP | Mode::IEEE
+                };
+                let unmodelled = new & !(Mode::UNUSUAL | Mode::DENORM | older_bits);
                 if unmodelled != 0 {
                     return Err(Trap::violation(
                         0,
                         format!("MODE bits {unmodelled:#x} are not modelled"),
                     ));
                 }
-                wave.set_mode(Mode(mode));
+                wave.set_mode(Mode(old.0 & (!mask | Mode::GFX12) | new));
             }
             State::Get {
                 dst,
@@ -198,13 +211,15 @@ impl<'a> Context<'a> {
             } => {
                 let apertures = self.dispatch.apertures;
                 let value = match register {
-                    HardwareRegister::Mode => wave.mode().0,
+                    HardwareRegister::Mode => wave.mode().0 & !Mode::GFX12,
                     HardwareRegister::MemoryBases => {
                         (apertures.shared >> 48 << 16 | apertures.private >> 48) as u32
                     }
-                    HardwareRegister::ScratchLow => wave.scratch as u32,
-                    HardwareRegister::ScratchHigh => (wave.scratch >> 32) as u32,
-                    HardwareRegister::Cycles => wave.cycles & 0xf_ffff,
+                    HardwareRegister::ScratchLow => wave.sgpr(sreg::FLAT_SCRATCH),
+                    HardwareRegister::ScratchHigh => wave.sgpr(sreg::FLAT_SCRATCH + 1),
+                    HardwareRegister::Cycles { high, bits } => {
+                        (wave.cycles >> (32 * u8::from(high))) as u32 & u32::MAX >> (32 - bits)
+                    }
                 };
                 wave.sgprs
                     .write(dst, ((value & mask) >> shift).into(), false);

@@ -1,20 +1,28 @@
 //! Moves between lanes, and between registers that M0 picks.
 
-use crate::inst::{Gather, Location, Move, MoveOp, Relative, Scalar, sreg};
-use crate::ops::lanes::{LANES, Row, lanes_of};
+use crate::inst::{Gather, Location, Move, MoveOp, Relative, Scalar, Vgpr, sreg};
+use crate::ops::lanes::{LANES, Row};
 use crate::wave::Wave;
 
-/// Returns the exchanged row and the lanes that take it.
+/// Returns one half's row of the exchanged register, and the lanes that take it.
 #[inline(never)]
-pub fn gather(pattern: &Gather, row: &Row, half: usize, exec: u32) -> (Row, u32) {
-    let mut written = exec & (pattern.enabled >> (LANES * half)) as u32;
-    let exchanged = Row::from_fn(|lane| match pattern.from[lane] {
-        Some(from) if pattern.fetch_inactive || exec >> from & 1 != 0 => row.0[usize::from(from)],
-        _ => {
-            written &= !(u32::from(!pattern.bound_control) << lane);
-            0
-        }
-    });
+pub fn gather(pattern: &Gather, wave: &Wave, register: Vgpr, half: usize) -> (Row, u32) {
+    let mut written = wave.exec(half) & (pattern.enabled >> (LANES * half)) as u32;
+    let readable = if pattern.fetch_inactive {
+        !0
+    } else {
+        wave.mask(sreg::EXEC)
+    };
+    let rows = [0, wave.halves() - 1].map(|half| wave.vgpr(half, register));
+    let exchanged = Row::from_fn(
+        |lane| match pattern.from[LANES * half + lane].map(usize::from) {
+            Some(from) if readable >> from & 1 != 0 => rows[from / LANES % 2].0[from % LANES],
+            _ => {
+                written &= !(u32::from(!pattern.bound_control) << lane);
+                0
+            }
+        },
+    );
     (exchanged, written)
 }
 
@@ -59,57 +67,78 @@ fn displacements(wave: &Wave, relative: Relative) -> (usize, usize) {
         Relative::Destination => (0, m0),
         Relative::Both => (m0, m0),
         Relative::Split => (m0 & 0x3ff, m0 >> 16 & 0x3ff),
+        Relative::Indexed {
+            source,
+            destination,
+        } => (
+            usize::from(source) * (m0 & 0xff),
+            usize::from(destination) * (m0 & 0xff),
+        ),
     }
 }
 
-/// Replaces the destination in each half. Lanes exchange data only within their half.
-fn each_half(wave: &mut Wave, inst: &Move, new: impl Fn([Row; 2], usize, u32) -> (Row, u32)) {
-    for half in 0..wave.halves() {
-        let sources = [0, 1].map(|index| row(wave, half, inst.sources[index]));
-        let (result, written) = new(sources, half, wave.exec(half));
-        wave.vgpr_mut(half, inst.dst).merge(&result, written, !0);
+/// Replaces the destination. `new` gives a half's row and the lanes that take it, and sees the
+/// registers from before the instruction.
+fn each_half(wave: &mut Wave, inst: &Move, new: impl Fn(&Wave, usize) -> (Row, u32)) {
+    let rows = [Some(new(wave, 0)), wave.wave64.then(|| new(wave, 1))];
+    for (half, (row, written)) in rows.iter().flatten().enumerate() {
+        wave.vgpr_mut(half, inst.dst).merge(row, *written, !0);
     }
+}
+
+/// Each active lane takes `data` from the lane that `from` names, or 0 if that is inactive.
+fn pull(wave: &mut Wave, inst: &Move, data: Location, from: impl Fn(&Wave, usize) -> usize) {
+    let exec = wave.mask(sreg::EXEC);
+    each_half(wave, inst, |wave, half| {
+        let row = Row::from_fn(|lane| match from(wave, LANES * half + lane) {
+            from if exec >> from & 1 != 0 => element(wave, data, from),
+            _ => 0,
+        });
+        (row, wave.exec(half))
+    });
 }
 
 #[inline(never)]
 pub fn run(wave: &mut Wave, inst: &Move) {
     let [first, second, third] = inst.sources;
     let selected_lane = element(wave, second, 0) as usize % wave.lanes();
-    let active = |row: &Row, exec: u32, from: u32| {
-        if exec >> from & 1 != 0 {
-            row.0[from as usize]
-        } else {
-            0
-        }
+    let addressed = |wave: &Wave, lane: usize, offset: u16, whole_wave: bool| {
+        let reach = if whole_wave { wave.lanes() } else { LANES } - 1;
+        let index = element(wave, first, lane).wrapping_add(offset.into()) as usize / 4;
+        lane & !reach | index & reach
     };
-    let addressed =
-        |address: u32, offset: u16| address.wrapping_add(offset.into()) / 4 % LANES as u32;
     match inst.op {
         MoveOp::ReadFirstLane => {
             let lane = wave.mask(sreg::EXEC).trailing_zeros() as usize % 64;
             wave.sgprs
-                .write(inst.dst, element(wave, first, lane).into(), false);
+                .write(inst.dst as u8, element(wave, first, lane).into(), false);
         }
-        MoveOp::ReadLane => {
-            wave.sgprs
-                .write(inst.dst, element(wave, first, selected_lane).into(), false)
-        }
+        MoveOp::ReadLane => wave.sgprs.write(
+            inst.dst as u8,
+            element(wave, first, selected_lane).into(),
+            false,
+        ),
         MoveOp::WriteLane => {
             wave.vgpr_mut(selected_lane / LANES, inst.dst).0[selected_lane % LANES] =
                 element(wave, first, 0);
         }
         MoveOp::Permute16 {
             across,
+            by_lane,
             fetch_inactive,
             bound_control,
         } => {
+            let Location::Vgpr(register) = first else {
+                return;
+            };
             let selects =
                 u64::from(element(wave, third, 0)) << 32 | u64::from(element(wave, second, 0));
             let from = std::array::from_fn(|lane| {
-                Some(
-                    (lane as u8 & 16 ^ u8::from(across) << 4)
-                        | (selects >> (4 * (lane % 16))) as u8 & 15,
-                )
+                let select = match by_lane {
+                    true => element(wave, second, lane % wave.lanes()) as u8,
+                    false => (selects >> (4 * (lane % 16))) as u8,
+                };
+                Some((lane as u8 & !15 ^ u8::from(across) << 4) | select & 15)
             });
             let pattern = Gather {
                 from,
@@ -117,36 +146,32 @@ pub fn run(wave: &mut Wave, inst: &Move) {
                 fetch_inactive,
                 bound_control,
             };
-            each_half(wave, inst, |[data, _], half, exec| {
-                gather(&pattern, &data, half, exec)
+            each_half(wave, inst, |wave, half| {
+                gather(&pattern, wave, register, half)
             });
         }
         MoveOp::Permute64 if wave.wave64 => {
-            let rows = [row(wave, 1, first), row(wave, 0, first)];
-            each_half(wave, inst, |_, half, exec| (rows[half], exec));
+            each_half(wave, inst, |wave, half| {
+                (row(wave, 1 - half, first), wave.exec(half))
+            });
         }
         MoveOp::Permute64 => {}
-        MoveOp::Swizzle { pattern } => each_half(wave, inst, |[data, _], _, exec| {
-            (
-                Row::from_fn(|lane| {
-                    active(&data, exec, swizzle_source(pattern.into(), lane as u32))
-                }),
-                exec,
-            )
+        MoveOp::Swizzle { pattern } => pull(wave, inst, first, |_, lane| {
+            lane & LANES | swizzle_source(pattern.into(), (lane % LANES) as u32) as usize
         }),
-        MoveOp::Pull { offset } => each_half(wave, inst, |[address, data], _, exec| {
-            (
-                Row::from_fn(|lane| active(&data, exec, addressed(address.0[lane], offset))),
-                exec,
-            )
-        }),
-        MoveOp::Push { offset } => each_half(wave, inst, |[address, data], _, exec| {
-            let mut result = Row::ZERO;
-            for lane in lanes_of(exec) {
-                result.0[addressed(address.0[lane], offset) as usize] = data.0[lane];
+        MoveOp::Pull { offset, whole_wave } => {
+            pull(wave, inst, second, |wave, lane| {
+                addressed(wave, lane, offset, whole_wave)
+            });
+        }
+        MoveOp::Push { offset, whole_wave } => {
+            let (exec, mut rows) = (wave.mask(sreg::EXEC), [Row::ZERO; 2]);
+            for lane in (0..wave.lanes()).filter(|lane| exec >> lane & 1 != 0) {
+                let to = addressed(wave, lane, offset, whole_wave);
+                rows[to / LANES].0[to % LANES] = element(wave, second, lane);
             }
-            (result, exec)
-        }),
+            each_half(wave, inst, |wave, half| (rows[half], wave.exec(half)));
+        }
         MoveOp::Vector { relative, swap } => move_vector(wave, inst, relative, swap),
         MoveOp::Scalar { relative, wide } => {
             let (from, to) = displacements(wave, relative);
@@ -163,7 +188,7 @@ pub fn run(wave: &mut Wave, inst: &Move) {
                 Location::Vgpr(_) => 0,
             };
             wave.sgprs.write(
-                displaced(inst.dst, to).unwrap_or(sreg::DISCARD),
+                displaced(inst.dst as u8, to).unwrap_or(sreg::DISCARD),
                 value,
                 wide,
             );
@@ -178,7 +203,7 @@ fn move_vector(wave: &mut Wave, inst: &Move, relative: Relative, swap: bool) {
     let dst = usize::from(inst.dst) + to;
     let source = match inst.sources[0] {
         Location::Vgpr(register) if usize::from(register) + from < wave.vgpr_count => {
-            Location::Vgpr(register + from as u8)
+            Location::Vgpr(register + from as Vgpr)
         }
         Location::Vgpr(_) if swap => return,
         Location::Vgpr(_) => Location::Vgpr(0),

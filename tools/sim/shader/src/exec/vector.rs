@@ -1,12 +1,12 @@
 //! Vector ALU instructions.
 //!
-//! Most run straight on the registers, in their operation's own loop. Those with DPP, flushed
+//! Most run straight on the registers, in their operation's own loop. Those with DPP, SDWA, flushed
 //! denormals or rarer modifiers are staged: the same loop runs on prepared copies.
 
 use super::moves::gather;
 use crate::float::{F16, Float, Mode, convert, mul};
 use crate::host::{Level, Simd, multiversion};
-use crate::inst::{Location, Source, VectorInst};
+use crate::inst::{Extension, Field, Location, Rest, Source, VectorInst, sreg};
 use crate::ops::Type;
 use crate::ops::kernel::RowState;
 use crate::ops::lanes::{LANES, Row};
@@ -79,15 +79,88 @@ multiversion! {
     fn run_staged(simd, wave: &mut Wave, half: usize, insts: &[VectorInst], stages: &mut [Stage; 2]) -> u32 {
         let (mut flags, mut written) = (0, [0; 2]);
         for (index, inst) in insts.iter().enumerate() {
-            (flags, written[index]) = compute(simd, wave, half, inst, &mut stages[index]);
+            (flags, written[index]) = compute(simd, wave, half, wave.exec(half), inst, &mut stages[index]);
         }
         for (index, inst) in insts.iter().enumerate() {
-            if let Some(ty) = inst.op.result {
-                let [.., low, high] = &stages[index];
-                inst.write(ty, [low, high], &mut wave.vgprs[half * wave.vgpr_count..], written[index]);
-            }
+            deliver(wave, half, inst, &stages[index], written[index]);
         }
         flags
+    }
+}
+
+#[inline(never)]
+pub fn run_whole_wave(simd: Simd, wave: &mut Wave, inst: &VectorInst, stages: &mut [Stage; 2]) {
+    let outcomes = [0, 1]
+        .map(|half| compute_apart(simd, wave, half, wave.exec(half), inst, &mut stages[half]));
+    for (half, stage) in stages.iter().enumerate() {
+        deliver(wave, half, inst, stage, outcomes[half].1);
+    }
+    if inst.op.writes_flags {
+        wave.sgprs.write(
+            inst.flags_to,
+            u64::from(outcomes[1].0) << LANES | u64::from(outcomes[0].0),
+            true,
+        );
+    }
+}
+
+#[inline(never)]
+pub fn run_uniform(simd: Simd, wave: &mut Wave, inst: &VectorInst, stage: &mut Stage) {
+    let (flags, _) = compute_apart(simd, wave, 0, 1, inst, stage);
+    let (register, value) = match inst.op.result {
+        Some(ty) if ty.is_half() => (inst.dst as u8, stage[RESULT].0[0] & 0xffff),
+        Some(_) => (inst.dst as u8, stage[RESULT].0[0]),
+        None => (sreg::SCC, flags),
+    };
+    wave.sgprs.write(register, value.into(), false);
+}
+
+multiversion! {
+    fn compute_apart(simd, wave: &Wave, half: usize, exec: u32, inst: &VectorInst, stage: &mut Stage) -> (u32, u32) {
+        compute(simd, wave, half, exec, inst, stage)
+    }
+}
+
+/// Moves a stage's result to the destination's `lanes`.
+#[inline(always)]
+fn deliver(wave: &mut Wave, half: usize, inst: &VectorInst, [.., low, high]: &Stage, lanes: u32) {
+    let Some(ty) = inst.op.result else { return };
+    let Some(Extension::Sdwa(sdwa)) = inst.extension.as_deref() else {
+        return inst.write(
+            ty,
+            [low, high],
+            &mut wave.vgprs[half * wave.vgpr_count..],
+            lanes,
+        );
+    };
+    let field = Field {
+        shift: 0,
+        bits: sdwa.dst.bits.min(if ty.is_half() { 16 } else { 32 }),
+        signed: sdwa.rest == Rest::SignExtend && sdwa.dst.bits < 32,
+    };
+    let row = Row::from_fn(|lane| extract(low.0[lane], field) << sdwa.dst.shift);
+    let own = u32::MAX >> (32 - sdwa.dst.bits) << sdwa.dst.shift;
+    wave.vgpr_mut(half, inst.dst).merge(
+        &row,
+        lanes,
+        if sdwa.rest == Rest::Keep { own } else { !0 },
+    );
+}
+
+#[inline(always)]
+fn extract(
+    word: u32,
+    Field {
+        shift,
+        bits,
+        signed,
+    }: Field,
+) -> u32 {
+    let top = word << (32 - bits - shift);
+    if signed {
+        (top as i32 >> (32 - bits)) as u32
+    } else {
+        top >> (32 - bits)
     }
 }
 
@@ -97,14 +170,14 @@ fn compute(
     simd: Simd,
     wave: &Wave,
     half: usize,
+    mut written: u32,
     inst: &VectorInst,
     stage: &mut Stage,
 ) -> (u32, u32) {
-    let mut written = wave.exec(half);
     let mut staged = VectorInst {
-        dst: RESULT as u8,
+        dst: RESULT as u16,
         dst_high: false,
-        dpp: None,
+        extension: None,
         ..*inst
     };
     let (buffers, _) = stage.as_chunks_mut::<2>();
@@ -127,12 +200,23 @@ fn compute(
                 }
             };
         }
-        if let (0, Some(dpp)) = (index, &inst.dpp) {
-            (buffer[0], written) = gather(dpp, &buffer[0], half, written);
+        match (inst.extension.as_deref(), index, source.location) {
+            (Some(Extension::Dpp(dpp)), 0, Location::Vgpr(register)) => {
+                for (row, register) in buffer
+                    .iter_mut()
+                    .zip(register..register + source.ty.registers() as u16)
+                {
+                    (*row, written) = gather(dpp, wave, register, half);
+                }
+            }
+            (Some(Extension::Sdwa(sdwa)), 0 | 1, _) => {
+                buffer[0] = Row::from_fn(|lane| extract(buffer[0].0[lane], sdwa.sources[index]));
+            }
+            _ => {}
         }
         modify(wave, source, buffer);
         *source = Source {
-            location: Location::Vgpr(2 * index as u8),
+            location: Location::Vgpr(2 * index as u16),
             high: false,
             clear: 0,
             flip: 0,
@@ -235,7 +319,7 @@ fn modify_result<F: Float>(
             };
         }
         if inst.clamp {
-            if value.wide() <= 0.0 || value.nan() && mode.has(Mode::DX10_CLAMP) {
+            if value.wide() <= 0.0 || value.nan() && mode.has(Mode::DX10_CLAMP | Mode::GFX12) {
                 value = F::with_bits(0);
             } else if value.wide() > 1.0 {
                 value = F::narrow(1.0);

@@ -29,6 +29,9 @@ impl Mode {
     pub const DX10_CLAMP: u32 = 1 << 8;
     pub const IEEE: u32 = 1 << 9;
     pub const FP16_OVFL: u32 = 1 << 23;
+    /// Not a bit of the register. gfx12 has no DX10_CLAMP or IEEE: it clamps NaN to zero, and its
+    /// V_MIN_NUM and V_MAX_NUM prefer numbers to any NaN, but give only quiet ones.
+    pub const GFX12: u32 = 1 << 30;
     /// The bits that are clear in nearly every kernel; the fast lane loops assume so.
     pub const UNUSUAL: u32 = Self::ROUND | Self::FP16_OVFL;
 
@@ -269,6 +272,16 @@ pub fn fma<F: Float>(mode: Mode, a: F, b: F, c: F) -> F {
     )
 }
 
+/// Rounds twice, and has no denormals in any mode (LLVM, SITargetLowering::isFMADLegal).
+#[inline(always)]
+pub fn mad<F: Float>(mode: Mode, a: F, b: F, c: F) -> F {
+    #[inline(always)]
+    fn flush<F: Float>(value: F) -> F {
+        F::with_bits(value.bits() & if value.exponent() == 0 { F::SIGN } else { !0 })
+    }
+    flush(add(mode, flush(mul(mode, flush(a), flush(b))), flush(c)))
+}
+
 /// A significand in [0.5, 1) and its exponent; zero, infinity and NaN give themselves and 0.
 #[inline(always)]
 pub fn frexp<F: Float>(value: F) -> (f64, i32) {
@@ -323,7 +336,7 @@ fn extreme<F: Float>(mode: Mode, a: F, b: F, a_wins: bool) -> F {
     } else {
         number
     };
-    if ieee & a.signalling() {
+    if (ieee | mode.has(Mode::GFX12) & b.nan()) & a.signalling() {
         a.quiet()
     } else {
         result
@@ -343,6 +356,28 @@ pub fn min<F: Float>(mode: Mode, a: F, b: F) -> F {
 #[inline(always)]
 pub fn max<F: Float>(mode: Mode, a: F, b: F) -> F {
     extreme(mode, a, b, below(b, a))
+}
+
+/// V_MINIMUM and V_MAXIMUM: any NaN beats a number, and a signalling one beats a quiet one.
+#[inline(always)]
+fn nan_or<F: Float>(a: F, b: F, a_wins: bool) -> F {
+    let nan = if a.signalling() | a.nan() & !b.signalling() {
+        a
+    } else {
+        b
+    };
+    let number = if a_wins { a } else { b };
+    if nan.nan() { nan.quiet() } else { number }
+}
+
+#[inline(always)]
+pub fn minimum<F: Float>(a: F, b: F) -> F {
+    nan_or(a, b, below(a, b))
+}
+
+#[inline(always)]
+pub fn maximum<F: Float>(a: F, b: F) -> F {
+    nan_or(a, b, below(b, a))
 }
 
 #[inline(always)]

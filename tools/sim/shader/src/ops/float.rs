@@ -5,8 +5,8 @@ use super::integer::pack;
 use super::lanes::{Form, PairBf16, PairF16, VectorOp, compares, derive, vector_ops};
 use crate::float::elementary::{cos_turns, exp2, log2, sin_turns, two_over_pi_segment};
 use crate::float::{
-    F16, Float, Mode, add, class, convert, division, fma, fract, frexp, ldexp, max, median, min,
-    mul, round, sub, to_integer, unary,
+    F16, Float, Mode, add, class, convert, division, fma, fract, frexp, ldexp, mad, max, maximum,
+    median, min, minimum, mul, round, sub, to_integer, unary,
 };
 
 pub fn define(set: &mut Set<VectorOp>) {
@@ -19,7 +19,7 @@ pub fn define(set: &mut Set<VectorOp>) {
     wide_formats::<f64>(set);
     single_format(set);
     conversions(set);
-    for name in ["add", "mul", "fma", "min", "max"] {
+    for name in ["add", "mul", "fma", "min", "max", "minimum", "maximum"] {
         derive(
             set,
             &format!("v_pk_{name}_f16"),
@@ -33,6 +33,19 @@ pub fn define(set: &mut Set<VectorOp>) {
             "v_fmac_dx9_zero_f32",
             "v_fma_dx9_zero_f32",
             Form::Accumulate,
+        ),
+        ("v_fmac_f64", "v_fma_f64", Form::Accumulate),
+        ("v_mac_dx9_zero_f32", "v_mad_dx9_zero_f32", Form::Accumulate),
+        ("v_mad_mix_f32", "v_mad_f32", Form::Mixed { high: false }),
+        (
+            "v_mad_mixlo_f16",
+            "v_mad_mixlo_f16",
+            Form::Mixed { high: false },
+        ),
+        (
+            "v_mad_mixhi_f16",
+            "v_mad_mixlo_f16",
+            Form::Mixed { high: true },
         ),
         ("v_dot2acc_f32_f16", "v_dot2_f32_f16", Form::Accumulate),
         ("v_fma_mix_f32", "v_fma_f32", Form::Mixed { high: false }),
@@ -59,6 +72,8 @@ fn every_format<F: Float>(set: &mut Set<VectorOp>) {
         "v_fma_{t}" (a: F, b: F, c: F) = fma(lane.mode, a, b, c);
         "v_min_{t}" (a: F, b: F) = min(lane.mode, a, b);
         "v_max_{t}" (a: F, b: F) = max(lane.mode, a, b);
+        "v_minimum_{t}" (a: F, b: F) = minimum(a, b);
+        "v_maximum_{t}" (a: F, b: F) = maximum(a, b);
         "v_trunc_{t}" (a: F) = unary(a, a.wide().trunc());
         "v_ceil_{t}" (a: F) = unary(a, a.wide().ceil());
         "v_floor_{t}" (a: F) = unary(a, a.wide().floor());
@@ -89,6 +104,11 @@ fn narrow_formats<F: Float>(set: &mut Set<VectorOp>) {
         "v_max3_{t}" (a: F, b: F, c: F) = max(lane.mode, max(lane.mode, a, b), c);
         "v_minmax_{t}" (a: F, b: F, c: F) = max(lane.mode, min(lane.mode, a, b), c);
         "v_maxmin_{t}" (a: F, b: F, c: F) = min(lane.mode, max(lane.mode, a, b), c);
+        "v_minimum3_{t}" (a: F, b: F, c: F) = minimum(minimum(a, b), c);
+        "v_maximum3_{t}" (a: F, b: F, c: F) = maximum(maximum(a, b), c);
+        "v_minimummaximum_{t}" (a: F, b: F, c: F) = maximum(minimum(a, b), c);
+        "v_maximumminimum_{t}" (a: F, b: F, c: F) = minimum(maximum(a, b), c);
+        "v_mad_{t}" (a: F, b: F, c: F) = mad(lane.mode, a, b, c);
         "v_med3_{t}" (a: F, b: F, c: F) = median(lane.mode, a, b, c);
         "v_exp_{t}" (a: F) = unary(a, exp2(a.wide())), flushes_f32;
         "v_log_{t}" (a: F) = unary(a, log2(a)), flushes_f32;
@@ -97,12 +117,18 @@ fn narrow_formats<F: Float>(set: &mut Set<VectorOp>) {
         "v_cvt_pk_norm_i16_{t}" (a: F, b: F) = pack(signed_norm(a), signed_norm(b));
         "v_cvt_pk_norm_u16_{t}" (a: F, b: F) = pack(unsigned_norm(a), unsigned_norm(b));
     }
-    for (name, form) in [
-        ("fmac", Form::Accumulate),
-        ("fmamk", Form::LiteralFactor),
-        ("fmaak", Form::LiteralAddend),
+    for (fused, unfused, form) in [
+        ("fmac", "mac", Form::Accumulate),
+        ("fmamk", "madmk", Form::LiteralFactor),
+        ("fmaak", "madak", Form::LiteralAddend),
     ] {
-        derive(set, &format!("v_{name}_{t}"), &format!("v_fma_{t}"), form);
+        derive(set, &format!("v_{fused}_{t}"), &format!("v_fma_{t}"), form);
+        derive(
+            set,
+            &format!("v_{unfused}_{t}"),
+            &format!("v_mad_{t}"),
+            form,
+        );
     }
 }
 
@@ -157,6 +183,9 @@ fn single_format(set: &mut Set<VectorOp>) {
         "v_mul_dx9_zero_f32" (a: f32, b: f32) = if (a == 0.0) | (b == 0.0) { 0.0 } else { mul(lane.mode, a, b) };
         "v_fma_dx9_zero_f32" (a: f32, b: f32, c: f32) = if (a == 0.0) | (b == 0.0) { c } else { fma(lane.mode, a, b, c) };
         "v_fma_mixlo_f16" (a: f32, b: f32, c: f32) = convert::<f32, F16>(lane.mode, fma(lane.mode, a, b, c));
+        "v_mad_dx9_zero_f32" (a: f32, b: f32, c: f32) =
+            if (a.exponent() == 0) | (b.exponent() == 0) { mad(lane.mode, 0.0, 0.0, c) } else { mad(lane.mode, a, b, c) };
+        "v_mad_mixlo_f16" (a: f32, b: f32, c: f32) = convert::<f32, F16>(lane.mode, mad(lane.mode, a, b, c));
         "v_trig_preop_f64" (a: f64, b: u32) = two_over_pi_segment(a, b);
         "v_dot2_f32_f16" (a: PairF16, b: PairF16, c: f32) = dot2(halves(a), halves(b), c.into()) as f32;
         "v_dot2_f16_f16" (a: PairF16, b: PairF16, c: F16) = F16::narrow(dot2(halves(a), halves(b), c.wide()));

@@ -69,6 +69,7 @@ fn bitwise(set: &mut Set<VectorOp>) {
         "v_lshlrev_b64" (a: u32, b: u64) = b.wrapping_shl(a);
         "v_lshrrev_b64" (a: u32, b: u64) = b.wrapping_shr(a);
         "v_ashrrev_i64" (a: u32, b: i64) = b.wrapping_shr(a);
+        "v_mov_b64" (a: u64) = a;
         "v_xnor_b32" (a: u32, b: u32) = !(a ^ b);
         "v_or3_b32" (a: u32, b: u32, c: u32) = a | b | c;
         "v_xor3_b32" (a: u32, b: u32, c: u32) = a ^ b ^ c;
@@ -164,6 +165,7 @@ fn arithmetic(set: &mut Set<VectorOp>) {
         "v_maxmin_u32" (a: u32, b: u32, c: u32) = a.max(b).min(c);
         "v_maxmin_i32" (a: i32, b: i32, c: i32) = a.max(b).min(c);
         "v_subrev_nc_u32" (a: u32, b: u32) = sub_borrow(lane, b, a, false).0;
+        "v_subrev_nc_u16" (a: u16, b: u16) = if lane.clamp { b.saturating_sub(a) } else { b.wrapping_sub(a) };
         "v_add_co_u32" (a: u32, b: u32) = add_carry(lane, a, b, false);
         "v_sub_co_u32" (a: u32, b: u32) = sub_borrow(lane, a, b, false);
         "v_subrev_co_u32" (a: u32, b: u32) = sub_borrow(lane, b, a, false);
@@ -173,6 +175,7 @@ fn arithmetic(set: &mut Set<VectorOp>) {
         "v_add3_u32" (a: u32, b: u32, c: u32) = a.wrapping_add(b).wrapping_add(c);
         "v_xad_u32" (a: u32, b: u32, c: u32) = (a ^ b).wrapping_add(c);
         "v_lshl_add_u32" (a: u32, b: u32, c: u32) = a.wrapping_shl(b).wrapping_add(c);
+        "v_lshl_add_u64" (a: u64, b: u32, c: u64) = (a << (b & 7)).wrapping_add(c);
         "v_add_lshl_u32" (a: u32, b: u32, c: u32) = a.wrapping_add(b).wrapping_shl(c);
         "v_mul_lo_u16" (a: u16, b: u16) = a.wrapping_mul(b);
         "v_mul_lo_u32" (a: u32, b: u32) = a.wrapping_mul(b);
@@ -277,9 +280,18 @@ fn bytes(set: &mut Set<VectorOp>) {
         "v_mqsad_pk_u16_u8" (a: u64, b: u32, c: u64) = sliding(a, c, |window| masked_differences(window, b));
         "v_dot4_u32_u8" (a: u32, b: u32, c: u32) = fit!(lane, u32, dot::<8>(a, b, [false; 2]) + i64::from(c));
         "v_dot8_u32_u4" (a: u32, b: u32, c: u32) = fit!(lane, u32, dot::<4>(a, b, [false; 2]) + i64::from(c));
+        "v_dot4_i32_i8" (a: u32, b: u32, c: i32) = fit!(lane, i32, dot::<8>(a, b, [true; 2]) + i64::from(c));
+        "v_dot8_i32_i4" (a: u32, b: u32, c: i32) = fit!(lane, i32, dot::<4>(a, b, [true; 2]) + i64::from(c));
+        "v_dot2_u32_u16" (a: u32, b: u32, c: u32) =
+            fit!(lane, u32, u64::from((a & 0xffff) * (b & 0xffff)) + u64::from((a >> 16) * (b >> 16)) + u64::from(c));
+        "v_dot2_i32_i16" (a: i32, b: i32, c: i32) =
+            fit!(lane, i32, i64::from((a << 16 >> 16) * (b << 16 >> 16)) + i64::from((a >> 16) * (b >> 16)) + i64::from(c));
         "v_dot4_i32_iu8" (a: u32, b: u32, c: i32) = fit!(lane, i32, dot::<8>(a, b, lane.signed) + i64::from(c));
         "v_dot8_i32_iu4" (a: u32, b: u32, c: i32) = fit!(lane, i32, dot::<4>(a, b, lane.signed) + i64::from(c));
     }
+    derive(set, "v_dot2acc_i32_i16", "v_dot2_i32_i16", Form::Accumulate);
+    derive(set, "v_dot4c_i32_i8", "v_dot4_i32_i8", Form::Accumulate);
+    derive(set, "v_dot8c_i32_i4", "v_dot8_i32_i4", Form::Accumulate);
     for name in ["v_dot4_i32_iu8", "v_dot8_i32_iu4"] {
         derive(set, name, name, Form::MixedSign);
     }

@@ -136,7 +136,11 @@ impl VectorInst {
             vgprs[dst].merge(
                 &Row::from_fn(|lane| low.0[lane] << shift),
                 lanes,
-                0xffff << shift,
+                if self.clears_rest {
+                    !0
+                } else {
+                    0xffff << shift
+                },
             );
             return;
         }

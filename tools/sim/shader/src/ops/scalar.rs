@@ -98,6 +98,7 @@ pub fn define() -> Set<ScalarOp> {
                 "s_bcnt0_i32_b{w}" (a: $bits) -> u32 = nonzero(scc, a.count_zeros());
                 "s_bcnt1_i32_b{w}" (a: $bits) -> u32 = nonzero(scc, a.count_ones());
                 "s_ctz_i32_b{w}" (a: $bits) -> u32 = if a == 0 { !0 } else { a.trailing_zeros() };
+                "s_ff0_i32_b{w}" (a: $bits) -> u32 = if !a == 0 { !0 } else { a.trailing_ones() };
                 "s_clz_i32_u{w}" (a: $bits) -> u32 = if a == 0 { !0 } else { a.leading_zeros() };
                 "s_cls_i32_i{w}" (a: $signed) -> u32 = match a {
                     0 | -1 => !0,
@@ -161,6 +162,9 @@ pub fn define() -> Set<ScalarOp> {
         "s_max_i32" (a: i32, b: i32) -> i32 = flagged(scc, (a.max(b), a >= b));
         "s_max_u32" (a: u32, b: u32) -> u32 = flagged(scc, (a.max(b), a >= b));
         "s_mul_i32" (a: i32, b: i32) -> i32 = a.wrapping_mul(b);
+        "s_add_nc_u64" (a: u64, b: u64) -> u64 = a.wrapping_add(b);
+        "s_sub_nc_u64" (a: u64, b: u64) -> u64 = a.wrapping_sub(b);
+        "s_mul_u64" (a: u64, b: u64) -> u64 = a.wrapping_mul(b);
         "s_mul_hi_u32" (a: u32, b: u32) -> u32 = ((a.write() * b.write()) >> 32) as u32;
         "s_mul_hi_i32" (a: i32, b: i32) -> i32 = ((i64::from(a) * i64::from(b)) >> 32) as i32;
         "s_sext_i32_i8" (a: i32) -> i32 = a << 24 >> 24;

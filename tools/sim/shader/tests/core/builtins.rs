@@ -1,8 +1,10 @@
 //! OpenCL's built-in functions, as clang and the ROCm libraries compile them, against the host.
 
-use crate::gpu::{Gpu, float_value, random, random_float};
+use crate::gpu::{Gpu, float_value, other_isas, random, random_float, wave_sizes};
 use crate::program::Program;
+use crate::tools::exhaustive;
 use fastrand::Rng;
+use rescl_sim_shader::Isa;
 use std::collections::BTreeMap;
 
 const ITEMS: usize = 4096;
@@ -38,8 +40,25 @@ fn operand(rng: &mut Rng, ty: &str) -> u64 {
     }
 }
 
-/// Runs each case at every host level, which must also agree with each other to the bit.
+/// On gfx1100, tries every case with every build. Each other instruction set gets a different
+/// share of the cases, unless the run is exhaustive.
 fn check(cases: &[Case], builds: &[(usize, &str)]) {
+    check_on(Isa::Gfx1100, &Vec::from_iter(cases), builds);
+    let share = if exhaustive() { 1 } else { 4 };
+    for (turn, isa) in other_isas().enumerate() {
+        for (index, &(lanes, options)) in builds.iter().enumerate() {
+            let cases = cases.iter().skip((turn + index) % share).step_by(share);
+            check_on(
+                isa,
+                &Vec::from_iter(cases),
+                &[(lanes.max(wave_sizes(isa)[0]), options)],
+            );
+        }
+    }
+}
+
+/// Runs each case at every host level, which must also agree with each other to the bit.
+fn check_on(isa: Isa, cases: &[&Case], builds: &[(usize, &str)]) {
     let mut source = String::from("#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n");
     let bits = |ty| INTEGERS[2 * (width(ty) / 8).ilog2() as usize + 1];
     for (
@@ -70,7 +89,7 @@ fn check(cases: &[Case], builds: &[(usize, &str)]) {
             Some(options) => (format!("{options} -DINDEX=get_group_id"), 1),
             None => (format!("{options} -DINDEX=get_global_id"), 64),
         };
-        let program = Program::build(&source, lanes, &options);
+        let program = Program::build(&source, isa, lanes, &options);
         for (index, case) in cases.iter().enumerate() {
             let mut rng = Rng::with_seed(index as u64);
             let operands = random(3 * ITEMS, || operand(&mut rng, case.input));
@@ -85,7 +104,7 @@ fn check(cases: &[Case], builds: &[(usize, &str)]) {
                 );
                 out.read::<u64>()
             };
-            let results: Vec<_> = Gpu::each_host_level().map(run).collect();
+            let results: Vec<_> = Gpu::each_host_level(isa).map(run).collect();
             let name = format!("{} of {}, {}", case.expression, case.input, program.label);
             assert!(
                 results.iter().all(|result| *result == results[0]),
@@ -187,6 +206,20 @@ fn math_functions_meet_their_error_bounds() {
         &cases,
         &[(32, &format!("-O3 {exact}")), (64, &format!("-O1 {exact}"))],
     );
+}
+
+/// gfx1151 and gfx1201 have scalar instructions for these.
+#[test]
+fn uniform_math_meets_its_error_bounds() {
+    let simple = |ty| math_cases(ty, false).take(20);
+    let cases: Vec<_> = ["half", "float"].into_iter().flat_map(simple).collect();
+    for isa in [Isa::Gfx1151, Isa::Gfx1201] {
+        check_on(
+            isa,
+            &Vec::from_iter(&cases),
+            &[(32, "-O2 -cl-fp32-correctly-rounded-divide-sqrt uniform")],
+        );
+    }
 }
 
 #[test]

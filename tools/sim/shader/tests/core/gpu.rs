@@ -7,10 +7,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-pub const CHIP: Chip = Chip {
-    isa: Isa::Gfx1100,
-    shader_engines: 2,
-};
+const SHADER_ENGINES: u32 = 2;
 pub const APERTURES: Apertures = Apertures {
     shared: 0x2000 << 48,
     private: 0x1000 << 48,
@@ -69,6 +66,7 @@ impl Buffer {
 }
 
 pub struct Gpu {
+    pub isa: Isa,
     pub core: ShaderCore,
     pub cancel: AtomicBool,
     buffers: Mutex<Vec<Arc<Buffer>>>,
@@ -100,14 +98,32 @@ pub fn short(address: u64) -> GpuAddress {
     GpuAddress(address & ((1 << 48) - 1))
 }
 
-pub fn machine_code(source: &str, lanes: usize) -> Vec<u8> {
-    let file = std::fs::read(tools::assemble(source, lanes).path().join("code.o")).unwrap();
-    let file = object::File::parse(&*file).unwrap();
-    file.section_by_name(".text")
-        .unwrap()
-        .data()
-        .unwrap()
-        .to_vec()
+pub fn is_gfx9(isa: Isa) -> bool {
+    matches!(isa, Isa::Gfx900 | Isa::Gfx90a | Isa::Gfx942)
+}
+
+pub fn is_gfx10(isa: Isa) -> bool {
+    matches!(isa, Isa::Gfx1010 | Isa::Gfx1030)
+}
+
+pub fn is_cdna(isa: Isa) -> bool {
+    matches!(isa, Isa::Gfx90a | Isa::Gfx942)
+}
+
+/// The usual one first.
+pub fn wave_sizes(isa: Isa) -> &'static [usize] {
+    if is_gfx9(isa) { &[64] } else { &WAVE_SIZES }
+}
+
+pub fn every_machine() -> impl Iterator<Item = (Isa, usize)> {
+    Isa::ALL
+        .into_iter()
+        .flat_map(|isa| wave_sizes(isa).iter().map(move |&lanes| (isa, lanes)))
+}
+
+/// Every instruction set but gfx1100, which the tests try in more ways.
+pub fn other_isas() -> impl Iterator<Item = Isa> {
+    Isa::ALL.into_iter().filter(|&isa| isa != Isa::Gfx1100)
 }
 
 /// Puts 64-bit values in the first user SGPRs.
@@ -122,39 +138,67 @@ pub fn set_user_data(registers: &mut Registers, values: &[u64]) {
         .for_each(|(slot, dword)| *slot = Some(dword));
 }
 
-/// One wave with 32 VGPRs, 1 KiB of LDS, IEEE mode and denormals. s[0:7] are user data, s[8:10]
-/// the group's id, s11 its size, and v0 has all three local ids.
-pub fn one_wave(entry: u64, lanes: usize) -> Registers {
-    let entry = short(entry).0;
-    Registers {
-        dispatch_initiator: 0b101 | u32::from(lanes == 32) << 15,
-        dim: [1; 3],
-        num_thread: [lanes as u32, 1, 1],
-        pgm_lo: (entry >> 8) as u32,
-        pgm_hi: (entry >> 40) as u32,
-        pgm_rsrc1: 0x00af_0000 | (lanes as u32 / 8 - 1),
-        pgm_rsrc2: 2 << 15 | 2 << 11 | 0xf << 7 | 8 << 1,
-        ..Registers::default()
-    }
-}
-
 impl Gpu {
     pub fn new() -> Self {
-        Self::with(ShaderCore::new(CHIP))
+        Self::of(Isa::Gfx1100)
     }
 
-    pub fn with(core: ShaderCore) -> Self {
-        Self {
-            core,
-            cancel: false.into(),
-            buffers: Mutex::default(),
-        }
+    /// With the host's best vector instructions.
+    pub fn of(isa: Isa) -> Self {
+        Self::each_host_level(isa).last().unwrap()
     }
 
-    pub fn each_host_level() -> impl Iterator<Item = Self> {
-        ShaderCore::for_each_host_level(CHIP)
+    pub fn each_host_level(isa: Isa) -> impl Iterator<Item = Self> {
+        let chip = Chip {
+            isa,
+            shader_engines: SHADER_ENGINES,
+        };
+        ShaderCore::for_each_host_level(chip)
             .into_iter()
-            .map(Self::with)
+            .map(move |core| Self {
+                isa,
+                core,
+                cancel: false.into(),
+                buffers: Mutex::default(),
+            })
+    }
+
+    pub fn machine_code(&self, source: &str, lanes: usize) -> Vec<u8> {
+        let file = std::fs::read(
+            tools::assemble(source, self.isa, lanes)
+                .path()
+                .join("code.o"),
+        )
+        .unwrap();
+        let file = object::File::parse(&*file).unwrap();
+        file.section_by_name(".text")
+            .unwrap()
+            .data()
+            .unwrap()
+            .to_vec()
+    }
+
+    /// One wave with 32 VGPRs, 32 AGPRs on CDNA, 48 SGPRs on gfx9, 1 KiB of LDS, IEEE mode and
+    /// denormals. s[0:7] are user data. Before gfx12, s[8:10] are the group's id, s11 its size and
+    /// s12 the scratch offset. The local ids are in v0, or in v[0:2].
+    pub fn one_wave(&self, entry: u64, lanes: usize) -> Registers {
+        let entry = short(entry).0;
+        let mode = if self.isa == Isa::Gfx1201 {
+            0x000f_0000
+        } else {
+            0x00af_0000
+        };
+        Registers {
+            dispatch_initiator: 0b101 | u32::from(lanes == 32) << 15,
+            dim: [1; 3],
+            num_thread: [lanes as u32, 1, 1],
+            pgm_lo: (entry >> 8) as u32,
+            pgm_hi: (entry >> 40) as u32,
+            pgm_rsrc1: mode | 4 << 6 | (lanes as u32 / 8 - 1),
+            pgm_rsrc2: 2 << 15 | 2 << 11 | 0xf << 7 | 8 << 1,
+            pgm_rsrc3: if is_cdna(self.isa) { 7 } else { 0 },
+            ..Registers::default()
+        }
     }
 
     pub fn allocate<T: Plain>(&self, kind: Kind, values: &[T]) -> Arc<Buffer> {
@@ -184,11 +228,8 @@ impl Gpu {
     }
 
     pub fn assemble(&self, source: &str, lanes: usize) -> Registers {
-        one_wave(
-            self.allocate(Kind::Code, &machine_code(source, lanes))
-                .address,
-            lanes,
-        )
+        let code = self.allocate(Kind::Code, &self.machine_code(source, lanes));
+        self.one_wave(code.address, lanes)
     }
 
     /// Gives the dispatch `waves` scratch slots per shader engine.
@@ -198,21 +239,37 @@ impl Gpu {
         waves: u32,
         wave_bytes: u32,
     ) -> Arc<Buffer> {
-        let units = wave_bytes.div_ceil(256);
-        let ring = self.buffer(&vec![
-            0u8;
-            (waves * CHIP.shader_engines * units * 256) as usize
-        ]);
+        let older = is_gfx9(self.isa) || is_gfx10(self.isa);
+        let (granule, slots) = (if older { 1024 } else { 256 }, waves * SHADER_ENGINES);
+        let units = wave_bytes.div_ceil(granule);
+        let ring = self.buffer(&vec![0u8; (slots * units * granule) as usize]);
         registers.pgm_rsrc2 |= 1;
-        registers.tmpring_size = units << 12 | waves;
-        registers.dispatch_scratch_base_lo = (ring.address >> 8) as u32;
-        registers.dispatch_scratch_base_hi = (ring.address >> 40) as u32;
+        registers.tmpring_size = units << 12 | if older { slots } else { waves };
+        if !older || self.isa == Isa::Gfx942 {
+            registers.dispatch_scratch_base_lo = (ring.address >> 8) as u32;
+            registers.dispatch_scratch_base_hi = (ring.address >> 40) as u32;
+        }
         ring
     }
 
+    /// The V# of a scratch ring on gfx9 and gfx10.
+    pub fn scratch_descriptor(&self, ring: u64, lanes: usize) -> [u64; 2] {
+        let layout = 1 << 23 | u64::from(lanes.ilog2() - 3) << 21;
+        let raw = if is_gfx10(self.isa) { 0x3101_6000 } else { 0 };
+        [1 << 63 | ring, (layout | raw) << 32 | 0xffff_ffff]
+    }
+
     pub fn run(&self, registers: &Registers) -> Result<(), Stop> {
+        self.run_observed(registers, None)
+    }
+
+    pub fn run_observed(
+        &self,
+        registers: &Registers,
+        observer: Option<&dyn Observer>,
+    ) -> Result<(), Stop> {
         self.core.run(&Dispatch {
-            observer: None,
+            observer,
             registers,
             apertures: APERTURES,
             memory: self,

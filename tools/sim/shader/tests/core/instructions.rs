@@ -1,6 +1,6 @@
 //! Single instructions from assembly, against values worked out from the ISA.
 
-use crate::gpu::{Gpu, Kind, WAVE_SIZES, machine_code, one_wave, set_user_data};
+use crate::gpu::{Gpu, Kind, WAVE_SIZES, set_user_data};
 
 /// Each lane's v[10:11] and flag, for each snippet. See instructions.txt for the registers.
 fn run_snippets(snippets: &[(String, Vec<u64>)], lanes: usize) -> Vec<Vec<(u64, u64)>> {
@@ -32,11 +32,11 @@ fn run_snippets(snippets: &[(String, Vec<u64>)], lanes: usize) -> Vec<Vec<(u64, 
         );
         source += &body.replace(';', "\n").replace("VCC", vcc);
     }
-    let code = machine_code(&source, lanes);
+    let code = Gpu::new().machine_code(&source, lanes);
     let run = |gpu: Gpu| {
         let entry = gpu.allocate(Kind::Code, &code).address;
         let one = |index: usize| {
-            let mut registers = one_wave(entry + (index * STRIDE) as u64, lanes);
+            let mut registers = gpu.one_wave(entry + (index * STRIDE) as u64, lanes);
             let (out, zeros) = (
                 gpu.buffer(&vec![0u64; 2 * lanes]),
                 gpu.buffer(&[0u8; 4096]).address,
@@ -57,7 +57,9 @@ fn run_snippets(snippets: &[(String, Vec<u64>)], lanes: usize) -> Vec<Vec<(u64, 
         };
         (0..snippets.len()).map(one).collect()
     };
-    let mut results: Vec<Vec<_>> = Gpu::each_host_level().map(run).collect();
+    let mut results: Vec<Vec<_>> = Gpu::each_host_level(rescl_sim_shader::Isa::Gfx1100)
+        .map(run)
+        .collect();
     results.dedup();
     assert_eq!(results.len(), 1, "host levels differ");
     results.remove(0)
@@ -322,13 +324,13 @@ fn group_ids_run_from_start_to_the_packets_dimensions() {
 fn new_code_at_an_old_address_runs() {
     let gpu = Gpu::new();
     let (code, out) = (gpu.allocate(Kind::Code, &[0u8; 64]), gpu.buffer(&[0u32]));
-    let mut registers = one_wave(code.address, 32);
+    let mut registers = gpu.one_wave(code.address, 32);
     set_user_data(&mut registers, &[out.address]);
     for value in [1000, 1001, 1000] {
         let source = format!(
             "v_mov_b32 v0, 0\nv_mov_b32 v1, {value}\nglobal_store_b32 v0, v1, s[0:1]\ns_endpgm"
         );
-        code.write(&machine_code(&source, 32));
+        code.write(&gpu.machine_code(&source, 32));
         gpu.run(&registers).unwrap();
         assert_eq!(out.read::<u32>(), [value]);
     }

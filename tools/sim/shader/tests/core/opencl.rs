@@ -1,28 +1,31 @@
-//! The language's features, compiled by clang at several levels for both wave sizes.
+//! The language's features, compiled by clang at several levels for each instruction set and wave size.
 
-use crate::gpu::{Gpu, WAVE_SIZES, random};
+use crate::gpu::{Gpu, every_machine, random, wave_sizes};
 use crate::program::Program;
+use crate::tools::exhaustive;
 use fastrand::Rng;
+use rescl_sim_shader::Isa;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 
 fn each_build(test: impl Fn(&Gpu, &Program, &mut Rng)) {
     static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
-        let build =
-            |(lanes, level)| Program::build(include_str!("kernels/language.cl"), lanes, level);
-        [
-            (32, "-O0"),
-            (64, "-O0"),
-            (32, "-O1"),
-            (32, "-O3"),
-            (64, "-O3"),
-        ]
-        .map(build)
-        .into()
+        let source = include_str!("kernels/language.cl");
+        let mut builds = vec![(Isa::Gfx1100, 32, "-O1")];
+        for (isa, lanes) in every_machine() {
+            if isa == Isa::Gfx1100 || lanes == wave_sizes(isa)[0] || exhaustive() {
+                builds.push((isa, lanes, "-O0"));
+            }
+            builds.push((isa, lanes, "-O3"));
+        }
+        builds
+            .into_iter()
+            .map(|(isa, lanes, level)| Program::build(source, isa, lanes, level))
+            .collect()
     });
     for program in &*PROGRAMS {
         println!("{}", program.label);
-        test(&Gpu::new(), program, &mut Rng::with_seed(1));
+        test(&Gpu::of(program.isa), program, &mut Rng::with_seed(1));
     }
 }
 
@@ -230,9 +233,9 @@ fn waves_and_groups_make_progress_against_each_other() {
 
 #[test]
 fn sub_group_and_work_group_functions() {
-    for lanes in WAVE_SIZES {
-        let (gpu, mut rng) = (Gpu::new(), Rng::with_seed(2));
-        let program = Program::build(include_str!("kernels/collective.cl"), lanes, "-O2");
+    for (isa, lanes) in every_machine() {
+        let (gpu, mut rng) = (Gpu::of(isa), Rng::with_seed(2));
+        let program = Program::build(include_str!("kernels/collective.cl"), isa, lanes, "-O2");
         let input = random(400, || rng.i32(-1000..1000));
         let out = gpu.buffer(&[0i32; 8 * 400]);
         program.run(&gpu, "collective", 400, 200, &[&gpu.buffer(&input), &out]);
@@ -252,7 +255,7 @@ fn sub_group_and_work_group_functions() {
                 group[..=index].iter().sum(),
                 wave.iter().sum(),
             ];
-            assert_eq!(actual, expected, "item {item}, wave{lanes}");
+            assert_eq!(actual, expected, "item {item}, {}", program.label);
         }
     }
 }

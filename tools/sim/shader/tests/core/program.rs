@@ -1,40 +1,48 @@
 //! Builds OpenCL C, and launches it as the HSA ABI says.
 
-use crate::gpu::{Buffer, Gpu, Kind, one_wave, set_user_data};
+use crate::gpu::{Buffer, Gpu, Kind, set_user_data};
 use crate::tools;
 use object::{Object, ObjectSegment, ObjectSymbol};
-use rescl_sim_shader::Registers;
+use rescl_sim_shader::{Isa, Registers};
 
 /// A code object built from OpenCL C with the ROCm device libraries.
 pub struct Program {
     file: Vec<u8>,
+    pub isa: Isa,
     pub label: String,
 }
 
 impl Program {
-    pub fn build(source: &str, lanes: usize, options: &str) -> Self {
+    pub fn build(source: &str, isa: Isa, lanes: usize, options: &str) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path();
         std::fs::write(path.join("kernel.cl"), source).unwrap();
-        // The libraries of Debian 12 predate gfx1100, and lack only its version number.
+        // The libraries of Debian 12 predate some processors, and lack only their version numbers.
+        let digits = &isa.to_string()[3..];
+        let version_file = format!("oclc_isa_version_{digits}.bc");
         let installed = format!(
             "/usr/lib/{}-linux-gnu/amdgcn/bitcode",
             std::env::consts::ARCH
         );
         for entry in std::fs::read_dir(installed).expect("install rocm-device-libs") {
             let entry = entry.unwrap();
-            if entry.file_name() != "oclc_isa_version_1100.bc" {
+            if entry.file_name() != *version_file {
                 std::os::unix::fs::symlink(entry.path(), path.join(entry.file_name())).unwrap();
             }
         }
-        let version = "target triple = \"amdgcn-amd-amdhsa\"\n\
-                       @__oclc_ISA_version = linkonce_odr protected addrspace(4) constant i32 11000\n";
+        let (major, steps) = digits.split_at(digits.len() - 2);
+        let steps = u8::from_str_radix(steps, 16).unwrap();
+        let number = format!("{major}{}{:02}", steps / 16, steps % 16);
+        let version = format!(
+            "target triple = \"amdgcn-amd-amdhsa\"\n\
+                       @__oclc_ISA_version = linkonce_odr protected addrspace(4) constant i32 {number}\n"
+        );
         std::fs::write(path.join("version.ll"), version).unwrap();
-        tools::run(path, "llvm-as-19 version.ll -o oclc_isa_version_1100.bc");
+        tools::run(path, &format!("llvm-as-19 version.ll -o {version_file}"));
 
         let wave = if lanes == 64 { "-mwavefrontsize64" } else { "" };
         let clang = format!(
-            "clang-19 -target amdgcn-amd-amdhsa -mcpu=gfx1100 -mcode-object-version=5 {wave} {options}"
+            "clang-19 -target amdgcn-amd-amdhsa -mcpu={isa} -mcode-object-version=5 {wave} {options}"
         );
         tools::run(
             path,
@@ -46,7 +54,8 @@ impl Program {
         );
         Self {
             file: std::fs::read(path.join("kernel.co")).unwrap(),
-            label: format!("wave{lanes} {options}"),
+            isa,
+            label: format!("{isa} wave{lanes} {options}"),
         }
     }
 
@@ -111,22 +120,32 @@ impl Program {
         ];
         let packet = gpu.allocate(Kind::ReadOnly, &packet).address;
 
-        let mut registers = one_wave(entry, lanes as usize);
-        let user = (1..)
-            .zip([packet, 0, kernargs, 0])
-            .filter(|(at, _)| properties >> at & 1 != 0);
-        set_user_data(
-            &mut registers,
-            &user.map(|(_, value)| value).collect::<Vec<_>>(),
-        );
+        let mut registers = gpu.one_wave(entry, lanes as usize);
         registers.dispatch_initiator |= 0b10;
         registers.dim = axes.map(|at| global[at].div_ceil(local[at]));
         registers.num_thread = axes.map(|at| ((global[at] - 1) % local[at] + 1) << 16 | local[at]);
         (registers.pgm_rsrc1, registers.pgm_rsrc3) = (field(48), field(44));
         registers.pgm_rsrc2 = field(52) | lds.div_ceil(512) << 15;
-        if private != 0 {
-            gpu.add_scratch(&mut registers, 16, private * lanes);
-        }
+        let ring = match private {
+            0 => 0,
+            _ => gpu.add_scratch(&mut registers, 16, private * lanes).address,
+        };
+        let [low, high] = gpu.scratch_descriptor(ring, lanes as usize);
+        let user = [
+            (0, low),
+            (0, high),
+            (1, packet),
+            (2, 0),
+            (3, kernargs),
+            (4, 0),
+            (5, ring),
+            (6, private.into()),
+        ];
+        let user = user.iter().filter(|(at, _)| properties >> at & 1 != 0);
+        set_user_data(
+            &mut registers,
+            &user.map(|&(_, value)| value).collect::<Vec<_>>(),
+        );
         registers
     }
 

@@ -1,8 +1,6 @@
 //! Faults, cancellation and violations.
 
-use crate::gpu::{
-    APERTURES, Gpu, Kind, PAGE, WAVE_SIZES, machine_code, one_wave, random, set_user_data, short,
-};
+use crate::gpu::{APERTURES, Gpu, Kind, PAGE, WAVE_SIZES, random, set_user_data, short};
 use fastrand::Rng;
 use rescl_sim_shader::*;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -29,8 +27,8 @@ fn a_fault_names_the_address_the_pc_and_the_work_item() {
         // Only item (7, 2) of group 3 reaches the end of the page, with its last two bytes.
         let source = "v_cmpx_eq_u32 0x807, v0\ns_mul_i32 s8, s8, 0x554\nv_mov_b32 v1, s8
                       global_store_b32 v1, v1, s[0:1] offset:2\ns_endpgm";
-        let code = gpu.allocate(Kind::Code, &machine_code(source, lanes));
-        let (mut registers, page) = (one_wave(code.address, lanes), gpu.buffer(&[0u8; 4096]));
+        let code = gpu.allocate(Kind::Code, &gpu.machine_code(source, lanes));
+        let (mut registers, page) = (gpu.one_wave(code.address, lanes), gpu.buffer(&[0u8; 4096]));
         set_user_data(&mut registers, &[page.address]);
         (registers.dim[0], registers.num_thread) = (4, [20, 4, 1]);
         let expected = Fault {
@@ -83,11 +81,11 @@ fn each_kind_of_access_needs_its_permission() {
 }
 
 #[test]
-fn code_runs_up_to_the_end_of_its_mapping() {
-    let gpu = Gpu::new();
+fn without_prefetch_code_runs_up_to_the_end_of_its_mapping() {
+    let gpu = Gpu::of(Isa::Gfx900);
     // The literal of the last instruction would be on the next page.
-    let source = "v_mov_b32 v0, 0\nv_mov_b32 v1, 5\nglobal_store_b32 v0, v1, s[0:1]\n.fill 1019, 4, 0xbf800000\n.long 0xbe8000ff";
-    let (mut registers, out) = (gpu.assemble(source, 32), gpu.buffer(&[0u32]));
+    let source = "v_mov_b32 v0, 0\nv_mov_b32 v1, 5\nglobal_store_dword v0, v1, s[0:1]\n.fill 1019, 4, 0xbf800000\n.long 0xbe8000ff";
+    let (mut registers, out) = (gpu.assemble(source, 64), gpu.buffer(&[0u32]));
     set_user_data(&mut registers, &[out.address]);
     let fault = fault(gpu.run(&registers));
     assert_eq!(
@@ -155,7 +153,7 @@ fn violations_in_code_name_their_cause() {
         ),
         (
             "image_store v0, v1, s[0:7] dmask:1 dim:SQ_RSRC_IMG_1D",
-            "MIMG opcode 6",
+            "MIMG: images",
         ),
         ("ds_add_u32 v1, v1 gds", "GDS"),
         ("s_mov_b32 s0, ttmp3", "ttmp3"),
@@ -268,12 +266,12 @@ fn random_code_and_registers_never_panic() {
     ];
     let (gpu, mut rng) = (Gpu::new(), Rng::with_seed(6));
     let data = gpu.buffer(&random(2048, || rng.u32(..)));
-    let prologue = machine_code(
+    let prologue = gpu.machine_code(
         "v_mov_b32 v1, 0\nv_mov_b32 v2, s0\nv_mov_b32 v3, s1\nv_mov_b32 v4, -1\ns_mov_b32 m0, s6",
         32,
     );
     let code = gpu.allocate(Kind::Code, &[0u32; 16]);
-    let mut template = one_wave(code.address, 32);
+    let mut template = gpu.one_wave(code.address, 32);
     gpu.add_scratch(&mut template, 32, 1024);
     let mut finished = 0;
     for _ in 0..200_000 {
@@ -332,6 +330,7 @@ fn random_code_and_registers_never_panic() {
         }
         let memory = OneSlice(&gpu, false.into());
         let dispatch = Dispatch {
+            observer: None,
             registers: &registers,
             apertures: APERTURES,
             memory: &memory,

@@ -1,5 +1,6 @@
 //! The LLVM tools that the tests need.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::process::{Command, Output};
 
@@ -27,18 +28,21 @@ pub fn run(directory: &Path, line: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-pub fn wave_feature(lanes: usize) -> String {
-    format!("+wavefrontsize{lanes}")
+/// Whether to run the sweeps that are too long for every commit.
+pub fn exhaustive() -> bool {
+    std::env::var_os("RESCL_TEST_ALL").is_some_and(|value| value == "1")
 }
 
-/// Assembles `source` for gfx1100 into `code.o` in a new directory.
-pub fn assemble(source: &str, lanes: usize) -> tempfile::TempDir {
+/// The options of LLVM's assembler and disassembler.
+pub fn target_options(processor: impl Display, lanes: usize) -> String {
+    format!("--triple=amdgcn-amd-amdhsa --mcpu={processor} --mattr=+wavefrontsize{lanes}")
+}
+
+/// Assembles `source` into `code.o` in a new directory.
+pub fn assemble(source: &str, processor: impl Display, lanes: usize) -> tempfile::TempDir {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("code.s"), source).unwrap();
-    let target = format!(
-        "-triple=amdgcn-amd-amdhsa -mcpu=gfx1100 -mattr={}",
-        wave_feature(lanes)
-    );
+    let target = target_options(processor, lanes);
     run(
         directory.path(),
         &format!("llvm-mc-19 {target} -filetype=obj code.s -o code.o"),

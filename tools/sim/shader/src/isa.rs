@@ -1,0 +1,148 @@
+//! What differs between instruction sets, apart from opcode numbers and the places of fields.
+
+use crate::Isa;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Generation {
+    Gfx9,
+    Gfx10,
+    Gfx11,
+    Gfx12,
+}
+
+/// From AMDGPUUsage's "Processors" and "Kernel Descriptor", and Mesa's register lists.
+pub struct Traits {
+    pub generation: Generation,
+    /// VGPRs in a unit of RSRC1.VGPRS in wave64. Wave32 has twice as many.
+    pub vgpr_granule: u32,
+    /// AGPRs follow the VGPRs, tuples start at even registers, and registers have ECC.
+    pub cdna: bool,
+    /// The three work-item ids share v0.
+    pub packed_ids: bool,
+    /// Hardware sets FLAT_SCRATCH, from COMPUTE_DISPATCH_SCRATCH_BASE.
+    pub architected_scratch: bool,
+    /// Bytes in a unit of TMPRING_SIZE.WAVESIZE.
+    pub scratch_granule: u32,
+    /// Bytes that are fetched beyond the code that runs (Mesa, ac_rtld_open).
+    pub prefetch: u64,
+    pub accepted: AcceptedBits,
+}
+
+/// The bits of `COMPUTE_*` registers that are modelled, or that affect only timing. Among the
+/// others are PRIV, TRAP_PRESENT, the exception enables, TG_SPLIT, ordered append and RESTORE.
+///
+/// RSRC1.SGPRS is always among them. AMDGPUUsage reserves it since gfx10, but the register lists
+/// keep the field and LLVM 19 fills it.
+pub struct AcceptedBits {
+    pub initiator: u32,
+    pub rsrc1: u32,
+    pub rsrc2: u32,
+    pub rsrc3: u32,
+    pub tmpring_size: u32,
+}
+
+const GFX900: Traits = Traits {
+    generation: Generation::Gfx9,
+    vgpr_granule: 4,
+    cdna: false,
+    packed_ids: false,
+    architected_scratch: false,
+    scratch_granule: 1024,
+    prefetch: 0,
+    accepted: AcceptedBits {
+        initiator: 0x0c67,
+        rsrc1: 0x05af_ffff,
+        rsrc2: 0x00ff_9fbf,
+        rsrc3: 0,
+        tmpring_size: 0x01ff_ffff,
+    },
+};
+
+const GFX90A: Traits = Traits {
+    vgpr_granule: 8,
+    cdna: true,
+    packed_ids: true,
+    prefetch: 1024,
+    accepted: AcceptedBits {
+        rsrc3: 0x3f,
+        ..GFX900.accepted
+    },
+    ..GFX900
+};
+
+const GFX942: Traits = Traits {
+    architected_scratch: true,
+    ..GFX90A
+};
+
+const GFX10: Traits = Traits {
+    generation: Generation::Gfx10,
+    prefetch: 192,
+    accepted: AcceptedBits {
+        initiator: 0xac67,
+        rsrc1: 0xe5af_ffff,
+        rsrc3: 0xf,
+        ..GFX900.accepted
+    },
+    ..GFX900
+};
+
+const GFX11: Traits = Traits {
+    generation: Generation::Gfx11,
+    packed_ids: true,
+    architected_scratch: true,
+    scratch_granule: 256,
+    accepted: AcceptedBits {
+        initiator: 0x2_ac67,
+        rsrc3: 0x8000_03ff,
+        tmpring_size: 0x07ff_ffff,
+        ..GFX10.accepted
+    },
+    ..GFX10
+};
+
+const GFX12: Traits = Traits {
+    generation: Generation::Gfx12,
+    accepted: AcceptedBits {
+        rsrc1: 0xe52f_ffff,
+        rsrc3: 0x8000_2ff0,
+        tmpring_size: 0x3fff_ffff,
+        ..GFX11.accepted
+    },
+    ..GFX11
+};
+
+impl Isa {
+    pub const ALL: [Self; 8] = [
+        Self::Gfx900,
+        Self::Gfx90a,
+        Self::Gfx942,
+        Self::Gfx1010,
+        Self::Gfx1030,
+        Self::Gfx1100,
+        Self::Gfx1151,
+        Self::Gfx1201,
+    ];
+
+    pub(crate) fn traits(self) -> &'static Traits {
+        match self {
+            Self::Gfx900 => &GFX900,
+            Self::Gfx90a => &GFX90A,
+            Self::Gfx942 => &GFX942,
+            Self::Gfx1010 | Self::Gfx1030 => &GFX10,
+            Self::Gfx1100 | Self::Gfx1151 => &GFX11,
+            Self::Gfx1201 => &GFX12,
+        }
+    }
+
+    pub(crate) fn generation(self) -> Generation {
+        self.traits().generation
+    }
+}
+
+/// LLVM's name for the processor.
+impl std::fmt::Display for Isa {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
