@@ -1,0 +1,36 @@
+//! Clover, Mesa's OpenCL driver, on gfx900: the one simulated GPU that Debian's libclc serves.
+
+use serde_json::Value;
+
+use crate::common::runs_all;
+use crate::mix::{CLOVER, RIGHT, opencl};
+use crate::outside::{has_complaint, run_cleanly};
+use crate::piglit::{Report, all_tests};
+
+const EXPECTED: &str = include_str!("clover-expected.txt");
+const SAMPLE_STEP: usize = 20;
+
+#[test]
+fn scratch_lds_and_barriers_give_right_answers() {
+    for gpu in ["gfx900", "gfx900:small-bar:no-pcie-atomics:linux=6.1"] {
+        let outcome = run_cleanly(&mut opencl(gpu, Some(CLOVER)));
+        assert_eq!(outcome.stdout, format!("Clover\n{RIGHT}"));
+    }
+}
+
+fn text<'a>(test: &'a Value, key: &str) -> &'a str {
+    test[key].as_str().unwrap_or_default()
+}
+
+#[test]
+fn piglits_program_tests_pass_or_have_their_listed_result() {
+    let programs = all_tests().into_keys().filter(|name| name.starts_with("program@"));
+    let chosen: Vec<_> = programs.step_by(if runs_all() { 1 } else { SAMPLE_STEP }).collect();
+    assert!(chosen.len() > 30, "piglit lists only {chosen:?}");
+    let report = Report::of_run("gfx900", Some(CLOVER), &chosen);
+    println!("piglit, with Clover on a simulated gfx900: {:?}", report.totals());
+    for (name, test) in &report.tests {
+        assert!(!has_complaint(text(test, "err")), "{name}:\n{}", text(test, "err"));
+    }
+    report.assert_matches(EXPECTED);
+}

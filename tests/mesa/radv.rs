@@ -1,0 +1,47 @@
+//! RADV, Mesa's Vulkan driver.
+
+use crate::common::Outcome;
+use crate::mix::{RIGHT, vulkan};
+use crate::outside::run_cleanly;
+
+fn gives_right_answers(gpu: &str, chip: &str) {
+    for lanes in [32, 64] {
+        let stdout = run_cleanly(&mut vulkan(gpu, lanes)).stdout;
+        assert!(
+            stdout.ends_with(&format!("(RADV {chip})\n{lanes} lanes in a wave\n{RIGHT}")),
+            "{stdout}"
+        );
+    }
+}
+
+#[test]
+fn gfx1010() {
+    gives_right_answers("gfx1010", "NAVI10");
+}
+
+#[test]
+fn gfx1030() {
+    gives_right_answers("gfx1030", "NAVI21");
+}
+
+#[test]
+fn gfx1100() {
+    gives_right_answers("gfx1100", "GFX1100");
+}
+
+#[test]
+fn a_small_bar_and_linux_6_1() {
+    gives_right_answers("gfx1030:small-bar:no-pcie-atomics:linux=6.1", "NAVI21");
+}
+
+/// So the runs above pass because RADV's barriers are right, and not because nothing looks.
+#[test]
+fn a_missing_barrier_is_caught() {
+    for gpu in ["gfx1030", "gfx1100"] {
+        let outcome = Outcome::of(vulkan(gpu, 64).env("OMIT_BARRIER", "1"));
+        let error = outcome.stderr.lines().find(|line| line.starts_with("rescl-sim: error"));
+        let named =
+            |line: &str| line.contains("DISPATCH_INDIRECT") && line.contains("CS_PARTIAL_FLUSH");
+        assert!(error.is_some_and(named), "{outcome:?}");
+    }
+}

@@ -1,0 +1,141 @@
+//! The registers at a dispatch of one kernel: rescl's against Mesa's, field by field. The
+//! differences must be those that the table in docs/other-drivers.md explains.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::mix::{CLOVER, opencl, vulkan};
+use crate::outside::{run_cleanly, work_directory};
+
+const PAGE: &str = include_str!("../../docs/other-drivers.md");
+
+/// Values by name, without the prefix `COMPUTE_`.
+type Registers = BTreeMap<String, u64>;
+/// By register or `REGISTER.FIELD`: rescl's value and Mesa's, in decimal or as `unset`.
+type Differences = BTreeMap<String, [String; 2]>;
+
+fn short(name: &str) -> &str {
+    name.trim_start_matches("COMPUTE_")
+}
+
+/// The state at the program's first dispatch that has scratch, which only its own kernel does.
+fn state_at_dispatch(mut program: Command, name: &str) -> Registers {
+    let path = work_directory().join(format!("mesa-{name}.journal"));
+    fs::write(&path, "").unwrap();
+    run_cleanly(program.env("RESCL_SIM_JOURNAL", &path));
+    let journal = fs::read_to_string(path).unwrap();
+    let mut events = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let has_scratch = |event: &Value| {
+        event["registers"]["COMPUTE_PGM_RSRC2"].as_u64().is_some_and(|value| value & 1 != 0)
+    };
+    let dispatch = events.find(has_scratch).expect("a dispatch with scratch");
+    let set = dispatch["registers"].as_object().unwrap().iter();
+    let of_packet = [
+        ("DISPATCH_INITIATOR", &dispatch["initiator"]),
+        ("DIM_X", &dispatch["dim"][0]),
+        ("DIM_Y", &dispatch["dim"][1]),
+        ("DIM_Z", &dispatch["dim"][2]),
+    ];
+    let all = set.map(|(name, value)| (short(name), value)).chain(of_packet);
+    all.map(|(name, value)| (name.into(), value.as_u64().unwrap())).collect()
+}
+
+/// The name and mask of each field of a register, from the kernel's header.
+fn fields<'a>(header: &'a str, register: &str) -> Vec<(&'a str, u64)> {
+    let field = |line: &'a str| {
+        let (name, mask) = line.strip_prefix("#define ")?.split_once(' ')?;
+        let name = short(name).strip_prefix(register)?.strip_prefix("__")?.strip_suffix("_MASK")?;
+        let digits = mask.trim().trim_start_matches("0x").trim_end_matches('L');
+        Some((name, u64::from_str_radix(digits, 16).unwrap()))
+    };
+    header.lines().filter_map(field).collect()
+}
+
+fn differences(header: &str, states: &[Registers; 2]) -> Differences {
+    let names: BTreeSet<_> = states.iter().flat_map(Registers::keys).collect();
+    let mut found = Differences::new();
+    for name in names {
+        let values = states.each_ref().map(|state| state.get(name));
+        let [Some(ours), Some(theirs)] = values else {
+            found.insert(name.clone(), values.map(|v| v.map_or("unset".into(), u64::to_string)));
+            continue;
+        };
+        if ours == theirs {
+            continue;
+        }
+        let mut fields = fields(header, name);
+        fields.push(("RESERVED", fields.iter().fold(!0, |left, (_, mask)| left & !mask)));
+        for (field, mask) in fields.into_iter().filter(|(_, mask)| (ours ^ theirs) & mask != 0) {
+            let value = |whole: &u64| ((whole & mask) >> mask.trailing_zeros()).to_string();
+            found.insert(format!("{name}.{field}"), [ours, theirs].map(value));
+        }
+    }
+    found
+}
+
+/// A row of the table. A name that ends in `*` stands for all that begin so.
+#[derive(Debug)]
+struct Explained {
+    names: Vec<&'static str>,
+    values: [&'static str; 2],
+}
+
+impl Explained {
+    fn rows(gpu: &str) -> Vec<Self> {
+        let (_, section) = PAGE.split_once("## Registers at dispatch").unwrap();
+        let row = |line: &'static str| {
+            let cells: Vec<_> = line.split('|').map(str::trim).collect();
+            let ["", gpus, names, ours, theirs, why, ""] = cells[..] else { return None };
+            let applies = gpus == "all" || gpus.split(", ").any(|listed| listed == gpu);
+            let names = names.split('`').skip(1).step_by(2).collect();
+            (applies && !why.is_empty()).then_some(Self { names, values: [ours, theirs] })
+        };
+        section.lines().filter_map(row).collect()
+    }
+
+    fn covers(&self, (name, values): (&String, &[String; 2])) -> bool {
+        let register = name.split('.').next().unwrap();
+        let named = |listed: &&str| match listed.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => listed == name || *listed == register,
+        };
+        let agrees = |(listed, seen): (&&str, &String)| *listed == "varies" || listed == seen;
+        self.names.iter().any(named) && self.values.iter().zip(values).all(agrees)
+    }
+}
+
+fn compare(gpu: &str, header: &str, mesa: Command) {
+    let header = format!("../amdgpu-headers/include/asic_reg/gc/gc_{header}_sh_mask.h");
+    let header = fs::read_to_string(work_directory().join(header)).expect("run `make headers`");
+    let ours = state_at_dispatch(opencl(gpu, None), &format!("rescl-{gpu}"));
+    let found = differences(&header, &[ours, state_at_dispatch(mesa, gpu)]);
+    let rows = Explained::rows(gpu);
+    let unexplained: Vec<_> =
+        found.iter().filter(|&seen| !rows.iter().any(|row| row.covers(seen))).collect();
+    // Values that vary may happen to be equal.
+    let outdated: Vec<_> = (rows.iter().filter(|row| row.values != ["varies"; 2]))
+        .filter(|row| !found.iter().any(|seen| row.covers(seen)))
+        .collect();
+    assert!(
+        unexplained.is_empty() && outdated.is_empty(),
+        "not explained: {unexplained:?}\nexplained, but not seen: {outdated:?}"
+    );
+}
+
+#[test]
+fn gfx900_against_clover() {
+    compare("gfx900", "9_0", opencl("gfx900", Some(CLOVER)));
+}
+
+#[test]
+fn gfx1030_against_radv() {
+    compare("gfx1030", "10_3_0", vulkan("gfx1030", 32));
+}
+
+#[test]
+fn gfx1100_against_radv() {
+    compare("gfx1100", "11_0_0", vulkan("gfx1100", 32));
+}
