@@ -123,7 +123,7 @@ pub fn sop1(r: &mut Reader, word: u32) -> Result<Kind> {
             });
         }
         "s_set_gpr_idx_idx" => return set_indexing(r, Some(source), None),
-        "s_sleep_var" => return Ok(Kind::Flow(Flow::Sleep)),
+        "s_sleep_var" => return r.scalar_source(source, ty).map(|_| Kind::Flow(Flow::Sleep)),
         "s_barrier_signal" if source == MINUS_ONE => return Ok(Kind::State(State::SignalBarrier)),
         "s_barrier_signal" => return refuse(OTHER_BARRIERS),
         "s_setpc_b64" | "s_swappc_b64" => {

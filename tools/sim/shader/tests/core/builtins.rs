@@ -44,10 +44,10 @@ fn operand(rng: &mut Rng, ty: &str) -> u64 {
 /// share of the cases, unless the run is exhaustive.
 fn check(cases: &[Case], builds: &[(usize, &str)]) {
     check_on(Isa::Gfx1100, &Vec::from_iter(cases), builds);
-    let share = if exhaustive() { 1 } else { 4 };
+    let share = if exhaustive() { 1 } else { 7 };
     for (turn, isa) in other_isas().enumerate() {
         for (index, &(lanes, options)) in builds.iter().enumerate() {
-            let cases = cases.iter().skip((turn + index) % share).step_by(share);
+            let cases = cases.iter().skip((turn + 2 * index) % share).step_by(share);
             check_on(
                 isa,
                 &Vec::from_iter(cases),

@@ -1,11 +1,17 @@
 //! Single instructions from assembly, against values worked out from the ISA.
 
-use crate::gpu::{Gpu, Kind, WAVE_SIZES, set_user_data};
+use crate::gpu::{Gpu, Kind, WAVE_SIZES, is_cdna, is_gfx9, set_user_data, wave_sizes};
+use rescl_sim_shader::Isa;
 
 /// Each lane's v[10:11] and flag, for each snippet. See instructions.txt for the registers.
-fn run_snippets(snippets: &[(String, Vec<u64>)], lanes: usize) -> Vec<Vec<(u64, u64)>> {
+fn run_snippets(snippets: &[(String, Vec<u64>)], isa: Isa, lanes: usize) -> Vec<Vec<(u64, u64)>> {
     const STRIDE: usize = 512;
     let vcc = if lanes == 64 { "vcc" } else { "vcc_lo" };
+    let returns = match isa {
+        Isa::Gfx942 => "sc0",
+        Isa::Gfx1201 => "th:TH_ATOMIC_RETURN",
+        _ => "glc",
+    };
     let mut source = String::new();
     for (index, (snippet, inputs)) in snippets.iter().enumerate() {
         source += &format!(".org {}\n", index * STRIDE);
@@ -28,11 +34,15 @@ fn run_snippets(snippets: &[(String, Vec<u64>)], lanes: usize) -> Vec<Vec<(u64, 
             "v_lshlrev_b32 v1, 6, v0; v_mov_b32 v10, 0; v_mov_b32 v11, 0; v_mov_b32 v13, 0;
              s_mov_b64 s[20:21], 0; s_mov_b64 vcc, 0; s_and_b32 m0, 0, 0; {snippet};
              s_mov_b64 exec, -1; {results}; v_lshlrev_b32 v1, 4, v0;
-             global_store_b128 v1, v[10:13], s[0:1]; s_endpgm;"
+             global_store_dwordx4 v1, v[10:13], s[0:1]; s_endpgm;"
         );
-        source += &body.replace(';', "\n").replace("VCC", vcc);
+        source += &body
+            .replace(';', "\n")
+            .replace("VCC", vcc)
+            .replace("RETURN", returns);
     }
-    let code = Gpu::new().machine_code(&source, lanes);
+    source += "\n.fill 256, 4, 0";
+    let code = Gpu::of(isa).machine_code(&source, lanes);
     let run = |gpu: Gpu| {
         let entry = gpu.allocate(Kind::Code, &code).address;
         let one = |index: usize| {
@@ -46,6 +56,8 @@ fn run_snippets(snippets: &[(String, Vec<u64>)], lanes: usize) -> Vec<Vec<(u64, 
                 &mut registers,
                 &[out.address, zeros, zeros, 0x3001_4fac << 32 | 4096],
             );
+            registers.pgm_rsrc1 |= if lanes == 64 { 63 } else { 31 };
+            registers.pgm_rsrc3 = if is_cdna(isa) { 47 } else { 0 };
             registers.pgm_rsrc2 += 14 << 15;
             gpu.add_scratch(&mut registers, 1, 32 * lanes as u32);
             gpu.run(&registers)
@@ -57,9 +69,7 @@ fn run_snippets(snippets: &[(String, Vec<u64>)], lanes: usize) -> Vec<Vec<(u64, 
         };
         (0..snippets.len()).map(one).collect()
     };
-    let mut results: Vec<Vec<_>> = Gpu::each_host_level(rescl_sim_shader::Isa::Gfx1100)
-        .map(run)
-        .collect();
+    let mut results: Vec<Vec<_>> = Gpu::each_host_level(isa).map(run).collect();
     results.dedup();
     assert_eq!(results.len(), 1, "host levels differ");
     results.remove(0)
@@ -76,7 +86,23 @@ fn number(text: &str) -> u64 {
 
 #[test]
 fn the_table_of_instructions() {
-    let lines = include_str!("instructions.txt")
+    check_table(include_str!("instructions.txt"), Isa::Gfx1100);
+}
+
+#[test]
+fn the_table_of_other_generations() {
+    let sections = include_str!("generations.txt").split("\n[").skip(1);
+    let sections = Vec::from_iter(sections.map(|section| section.split_once(']').unwrap()));
+    for isa in Isa::ALL {
+        let own = sections
+            .iter()
+            .filter(|(heading, _)| heading.contains(&isa.to_string()));
+        check_table(&own.map(|&(_, lines)| lines).collect::<String>(), isa);
+    }
+}
+
+fn check_table(table: &str, isa: Isa) {
+    let lines = table
         .lines()
         .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let numbers = |text: &str| text.split_whitespace().map(number).collect::<Vec<_>>();
@@ -88,8 +114,8 @@ fn the_table_of_instructions() {
     };
     let (snippets, expected): (Vec<_>, Vec<_>) = lines.map(parse).unzip();
     let mut wrong = Vec::new();
-    for lanes in WAVE_SIZES {
-        for ((results, expected), snippet) in run_snippets(&snippets, lanes)
+    for &lanes in wave_sizes(isa) {
+        for ((results, expected), snippet) in run_snippets(&snippets, isa, lanes)
             .iter()
             .zip(&expected)
             .zip(&snippets)
@@ -98,18 +124,21 @@ fn the_table_of_instructions() {
                 .iter()
                 .find(|&&(value, flag)| ![value, flag].starts_with(expected));
             wrong.extend(stray.map(|result| {
-                format!("wave{lanes} {}: {result:x?}, not {expected:x?}", snippet.0)
+                format!(
+                    "{isa} wave{lanes} {}: {result:x?}, not {expected:x?}",
+                    snippet.0
+                )
             }));
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
-/// v10 starts as 99 and v0 is the lane. The expected value is a function of lane and wave size.
+/// v10, as a function of lane and wave size.
+type Expected = fn(u64, u64) -> u64;
+
 #[test]
 fn lanes_exchange_values() {
-    const ODD_LANES_OFF: &str = "s_mov_b32 exec_lo, 0x55555555; s_mov_b32 exec_hi, exec_lo";
-    type Expected = fn(u64, u64) -> u64;
     let cases: &[(&str, Expected)] = &[
         ("v_mov_b32 v10, v0 quad_perm:[3,3,0,1]", |l, _| {
             l & !3 | [3, 3, 0, 1][l as usize % 4]
@@ -220,6 +249,65 @@ fn lanes_exchange_values() {
             |l, _| (0..l).sum(),
         ),
     ];
+    check_exchanges(cases, Isa::Gfx1100);
+}
+
+#[test]
+fn other_generations_exchange_across_the_wave() {
+    let permutes: &[(&str, Expected)] = &[
+        (
+            "v_lshlrev_b32 v2, 2, v0; v_mov_b32 v10, v0; ds_bpermute_b32 v10, v2, v10 offset:12",
+            |l, lanes| (l + 3) % lanes,
+        ),
+        (
+            "v_lshlrev_b32 v2, 2, v0; ds_permute_b32 v10, v2, v0 offset:12",
+            |l, lanes| (l + lanes - 3) % lanes,
+        ),
+    ];
+    let gfx9: &[(&str, Expected)] = &[
+        ("v_mov_b32 v10, v0 wave_shl:1", |l, _| {
+            if l < 63 { l + 1 } else { 99 }
+        }),
+        ("v_mov_b32 v10, v0 wave_rol:1", |l, _| (l + 1) % 64),
+        (
+            "v_mov_b32 v10, v0; v_mov_b32 v10, v10 wave_shr:1 bound_ctrl:1",
+            |l, _| l.max(1) - 1,
+        ),
+        (
+            "v_mov_b32 v10, v0; v_mov_b32 v10, v10 wave_ror:1",
+            |l, _| (l + 63) % 64,
+        ),
+        ("v_mov_b32 v10, v0 row_bcast:15 row_mask:0xe", |l, _| {
+            if l < 16 { 99 } else { l / 16 * 16 - 1 }
+        }),
+        (
+            "v_add_co_u32 v10, vcc, v0, v0 row_bcast:31 row_mask:0xc",
+            |l, _| if l < 32 { 99 } else { l + 31 },
+        ),
+    ];
+    let cdna: &[(&str, Expected)] = &[(
+        "v_cvt_f64_u32 v[2:3], v0; v_cvt_u32_f64 v10, v[2:3] row_newbcast:5",
+        |l, _| l & !15 | 5,
+    )];
+    let gfx12: &[(&str, Expected)] = &[
+        (
+            "v_not_b32 v2, v0; v_permlane16_var_b32 v10, v0, v2",
+            |l, _| l ^ 15,
+        ),
+        ("v_permlanex16_var_b32 v10, v0, v0", |l, _| l ^ 16),
+    ];
+    for isa in Isa::ALL.into_iter().filter(|&isa| is_gfx9(isa)) {
+        check_exchanges(
+            &[permutes, gfx9, if is_cdna(isa) { cdna } else { &[] }].concat(),
+            isa,
+        );
+    }
+    check_exchanges(&[permutes, gfx12].concat(), Isa::Gfx1201);
+}
+
+/// v10 starts as 99 and v0 is the lane.
+fn check_exchanges(cases: &[(&str, Expected)], isa: Isa) {
+    const ODD_LANES_OFF: &str = "s_mov_b32 exec_lo, 0x55555555; s_mov_b32 exec_hi, exec_lo";
     let prepare = |(snippet, _): &(&str, _)| {
         (
             format!(
@@ -230,15 +318,16 @@ fn lanes_exchange_values() {
         )
     };
     let snippets: Vec<_> = cases.iter().map(prepare).collect();
-    for lanes in WAVE_SIZES {
-        for (results, (snippet, expected)) in run_snippets(&snippets, lanes).iter().zip(cases) {
+    for &lanes in wave_sizes(isa) {
+        for (results, (snippet, expected)) in run_snippets(&snippets, isa, lanes).iter().zip(cases)
+        {
             let expected: Vec<_> = (0..lanes as u64)
                 .map(|lane| expected(lane, lanes as u64))
                 .collect();
             assert_eq!(
                 results.iter().map(|lane| lane.0).collect::<Vec<_>>(),
                 expected,
-                "wave{lanes} {snippet}"
+                "{isa} wave{lanes} {snippet}"
             );
         }
     }
@@ -249,7 +338,7 @@ fn both_halves_of_vopd_read_before_either_writes() {
     let snippet =
         "v_mov_b32 v10, 1; v_mov_b32 v11, 2; v_dual_mov_b32 v10, v11 :: v_dual_mov_b32 v11, v10";
     assert_eq!(
-        run_snippets(&[(snippet.into(), vec![])], 32)[0],
+        run_snippets(&[(snippet.into(), vec![])], Isa::Gfx1100, 32)[0],
         [(1 << 32 | 2, 0); 32]
     );
 }

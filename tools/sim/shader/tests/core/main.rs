@@ -3,6 +3,8 @@
 mod builtins;
 mod gpu;
 mod instructions;
+mod launches;
+mod observer;
 mod opencl;
 mod program;
 mod rounding;

@@ -1,6 +1,8 @@
 //! Faults, cancellation and violations.
 
-use crate::gpu::{APERTURES, Gpu, Kind, PAGE, WAVE_SIZES, random, set_user_data, short};
+use crate::gpu::{
+    APERTURES, Gpu, Kind, PAGE, WAVE_SIZES, is_gfx9, random, set_user_data, short, wave_sizes,
+};
 use fastrand::Rng;
 use rescl_sim_shader::*;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -13,7 +15,7 @@ fn fault(result: Result<(), Stop>) -> Fault {
 }
 
 #[track_caller]
-fn assert_violation(result: Result<(), Stop>, wanted: &str) {
+pub fn assert_violation(result: Result<(), Stop>, wanted: &str) {
     assert!(
         matches!(&result, Err(Stop::Violation(text)) if text.contains(wanted)),
         "{result:?} lacks {wanted:?}"
@@ -261,21 +263,36 @@ unsafe impl AddressSpace for OneSlice<'_> {
 
 #[test]
 fn random_code_and_registers_never_panic() {
-    const ENCODINGS: [u32; 16] = [
-        0, 0, 0x7c, 0x7e, 0x80, 0xb0, 0xbe, 0xbf, 0xc8, 0xcc, 0xd4, 0xd6, 0xd8, 0xdc, 0xe0, 0xf4,
-    ];
-    let (gpu, mut rng) = (Gpu::new(), Rng::with_seed(6));
+    for isa in Isa::ALL {
+        let rounds = if crate::tools::exhaustive() {
+            1_000_000
+        } else {
+            40_000
+        };
+        run_random_code(isa, rounds);
+    }
+}
+
+fn run_random_code(isa: Isa, rounds: usize) {
+    let long = match isa {
+        _ if is_gfx9(isa) => [0xc0, 0xd0, 0xd2, 0xd3, 0xd8, 0xdc, 0xdd, 0xe0],
+        Isa::Gfx1201 => [0xc4, 0xc8, 0xcc, 0xd4, 0xd6, 0xd8, 0xec, 0xf4],
+        _ => [0xc8, 0xcc, 0xd4, 0xd6, 0xd8, 0xdc, 0xe0, 0xf4],
+    };
+    let encodings = [[0u32, 0, 0x7c, 0x7e, 0x80, 0xb0, 0xbe, 0xbf], long].concat();
+    let (gpu, mut rng, lanes) = (Gpu::of(isa), Rng::with_seed(6), wave_sizes(isa)[0]);
+    let end = u32::from_le_bytes(gpu.machine_code("s_endpgm", lanes).try_into().unwrap());
     let data = gpu.buffer(&random(2048, || rng.u32(..)));
     let prologue = gpu.machine_code(
         "v_mov_b32 v1, 0\nv_mov_b32 v2, s0\nv_mov_b32 v3, s1\nv_mov_b32 v4, -1\ns_mov_b32 m0, s6",
-        32,
+        lanes,
     );
     let code = gpu.allocate(Kind::Code, &[0u32; 16]);
-    let mut template = gpu.one_wave(code.address, 32);
+    let mut template = gpu.one_wave(code.address, lanes);
     gpu.add_scratch(&mut template, 32, 1024);
     let mut finished = 0;
-    for _ in 0..200_000 {
-        let encoding = rng.choice(ENCODINGS).unwrap();
+    for _ in 0..rounds {
+        let encoding = *rng.choice(&encodings).unwrap();
         let opcode_bits = match encoding {
             0 => 31,
             0x80 => 30,
@@ -285,11 +302,17 @@ fn random_code_and_registers_never_panic() {
         let sparse = rng.u32(..) & rng.u32(..) & rng.u32(..);
         let first = encoding << 24
             | (rng.u32(..) & rng.u32(..) | rng.u32(..) & !0xffff) >> (32 - opcode_bits);
+        // Short vector instructions often announce SDWA or DPP.
+        let extended = encoding < 0x80 && rng.u8(..4) == 0;
         let words = [
-            first,
+            if extended {
+                first & !0x1ff | rng.u32(249..=250)
+            } else {
+                first
+            },
             if rng.bool() { sparse } else { rng.u32(..) },
-            0xbfb0_0000,
-            0xbfb0_0000,
+            end,
+            end,
         ];
         code.write(&[&prologue[..], words.map(u32::to_le_bytes).as_flattened()].concat());
 
@@ -303,9 +326,9 @@ fn random_code_and_registers_never_panic() {
                 rng.u64(..) >> rng.u32(..64),
             ],
         );
-        registers.dispatch_initiator ^= rng.u32(..2) << 15;
+        registers.dispatch_initiator ^= u32::from(!is_gfx9(isa) && rng.bool()) << 15;
         registers.pgm_rsrc1 =
-            registers.pgm_rsrc1 & !0xff03f | rng.u32(..256) << 12 | rng.choice([1, 31]).unwrap();
+            registers.pgm_rsrc1 & !0xff03f | rng.u32(..256) << 12 | rng.choice([3, 31]).unwrap();
         let Registers {
             dispatch_initiator,
             pgm_rsrc1,
@@ -340,13 +363,13 @@ fn random_code_and_registers_never_panic() {
         match gpu.core.run(&dispatch) {
             Err(Stop::Violation(text)) => assert!(
                 !text.contains("internal error"),
-                "{words:08x?} {registers:x?}"
+                "{isa} {words:08x?} {registers:x?}"
             ),
             outcome => finished += usize::from(outcome.is_ok()),
         }
     }
     assert!(
-        finished > 5_000,
-        "only {finished} of the programs were valid"
+        finished > rounds / 100,
+        "only {finished} of the programs were valid on {isa}"
     );
 }

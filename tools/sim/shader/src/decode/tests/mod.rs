@@ -1,208 +1,26 @@
 //! The decoder against LLVM's disassembler, over every opcode number of every encoding.
 
+mod cases;
 mod print;
 #[path = "../../../tests/core/tools.rs"]
 mod tools;
 
-use super::{Target, decode};
+use super::{Target, decode, opcodes};
 use crate::Isa;
 use crate::inst::{Flow, Inst, Kind};
-use std::collections::BTreeSet;
+use crate::isa::Generation::{Gfx9, Gfx11};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-
-const LITERAL: u32 = 0x5678;
-
-/// Every sum of one choice from each list. Choices are the bits of operand fields.
-fn combinations(lists: &[&[u64]]) -> Vec<u64> {
-    lists.iter().fold(vec![0], |sums, list| {
-        sums.iter()
-            .flat_map(|sum| list.iter().map(move |choice| sum | choice))
-            .collect()
-    })
-}
-
-/// Instructions of three words, of which the decoder takes as many as it needs.
-/// LLVM rejects unused fields that are not zero, so each field is also tried as zero.
-fn cases() -> Vec<[u32; 3]> {
-    let at = |low: u32, values: &[u64]| values.iter().map(|value| value << low).collect::<Vec<_>>();
-    let scalar = [0, 8, 106, 124, 126, 193, 131, 235, 244, 253, 255];
-    let short = [256 + 4, 256 + 130, 8, 106, 124, 125, 135, 244, 248, 255];
-    let long = [
-        (256 + 4) << 32,
-        (256 + 4) << 32 | (256 + 6) << 41,
-        (256 + 4) << 32 | 8 << 41,
-        255 << 32 | 8 << 41,
-        8 << 32 | 244 << 41,
-        (256 + 4) << 32 | (256 + 6) << 41 | (256 + 140) << 50,
-        (256 + 4) << 32 | 8 << 41 | 12 << 50,
-        (256 + 4) << 32 | 255 << 41 | 244 << 50,
-        0,
-    ];
-    let modifiers = [
-        0,
-        1 << 15,
-        1 << 61,
-        1 << 8,
-        2 << 59,
-        16 << 8,
-        1 << 11,
-        2 << 11,
-        8 << 11,
-        1 << 62 | 2 << 8,
-    ];
-    let packed = [
-        3 << 59 | 1 << 14,
-        2 << 11 | 2 << 59 | 1 << 14,
-        3 << 59 | 1 << 14 | 1 << 62,
-        3 << 59 | 1 << 14 | 1 << 61 | 2 << 8 | 1 << 15,
-    ];
-    let dual = [
-        0x0104 | 6 << 9 | (0x109 | 11 << 9) << 32,
-        255 | 6 << 9 | (8 | 11 << 9) << 32,
-        0x104 | 0x109 << 32,
-        0x104 | 6 << 9 | 0x109 << 32,
-        0x104 | (0x109 | 11 << 9) << 32,
-    ];
-    let (data, dst) = (at(40, &[0, 8]), at(56, &[0, 20]));
-    let dpp = [0, 250 | 0xff01_1104 << 32, 233 | 0x0539_7704 << 32];
-
-    // The encoding's bits, the opcode's position and width, and the operands.
-    let encodings: [(u64, u32, u32, Vec<u64>); 14] = [
-        (
-            0x8000_0000,
-            23,
-            96,
-            combinations(&[&[4 << 16], &scalar, &at(8, &[10, 255])]),
-        ),
-        (
-            0xb000_0000,
-            23,
-            29,
-            combinations(&[&at(16, &[0, 4, 124]), &[0x0901, 0xfff0]]),
-        ),
-        (
-            0xbe80_0000,
-            8,
-            256,
-            combinations(&[&at(16, &[0, 4]), &scalar]),
-        ),
-        (
-            0xbf00_0000,
-            16,
-            128,
-            combinations(&[&scalar, &at(8, &[10, 255])]),
-        ),
-        (0xbf80_0000, 16, 128, vec![0, 3, 0xfff0]),
-        (
-            0xf400_0000,
-            18,
-            256,
-            combinations(&[
-                &[0, 16 << 6 | 2],
-                &at(57, &[0, 9, 124]),
-                &at(32, &[0, 0x40, 0x1f_fff0]),
-            ]),
-        ),
-        (
-            0x0000_0000,
-            25,
-            62,
-            combinations(&[&[2 << 17 | 6 << 9], &[&short[..], &dpp].concat()]),
-        ),
-        (
-            0x7c00_0000,
-            17,
-            256,
-            combinations(&[&[6 << 9], &[&short[..], &dpp].concat()]),
-        ),
-        (
-            0x7e00_0000,
-            9,
-            256,
-            combinations(&[&at(17, &[0, 2]), &[&short[..], &dpp].concat()]),
-        ),
-        (
-            0xd400_0000,
-            16,
-            1024,
-            [
-                combinations(&[&[2], &long, &modifiers]),
-                vec![0, 126 | long[1], 2 | 250 << 32 | 262 << 41],
-            ]
-            .concat(),
-        ),
-        (0xcc00_0000, 16, 128, combinations(&[&[8], &long, &packed])),
-        (
-            0xc800_0000,
-            17,
-            512,
-            combinations(&[&[2 << 56 | 7 << 49], &dual]),
-        ),
-        (
-            0xd800_0000,
-            18,
-            256,
-            combinations(&[
-                &[0, 0x0305, 1 << 17],
-                &at(32, &[0, 3]),
-                &data,
-                &at(48, &[0, 14]),
-                &dst,
-            ]),
-        ),
-        (
-            0xe000_0000,
-            18,
-            256,
-            combinations(&[
-                &[0, 1 << 14 | 12 | 8 << 40 | 1 << 48 | 9 << 56],
-                &[0, 1 << 54 | 2 << 32, 1 << 55 | 2 << 32, 3 << 54 | 2 << 32],
-            ]),
-        ),
-    ];
-    let flat = combinations(&[
-        &at(16, &[0, 1, 2]),
-        &[24, 0x1ff0 | 1 << 14, 1 << 14],
-        &[0, 2 << 32, 2 << 32 | 1 << 55],
-        &data,
-        &at(48, &[4, 124]),
-        &dst,
-    ]);
-
-    let mut cases = Vec::new();
-    for (base, low, opcodes, operands) in
-        encodings.into_iter().chain([(0xdc00_0000, 18, 128, flat)])
-    {
-        let is_long = base >= 0xc000_0000;
-        for opcode in 0..u64::from(opcodes) {
-            for operand in &operands {
-                let bits = base | opcode << low | operand;
-                let second = if is_long || bits >> 32 != 0 {
-                    (bits >> 32) as u32
-                } else {
-                    LITERAL
-                };
-                let has_dpp = base == 0xd400_0000 && second & 0x1ff == 250;
-                cases.push([
-                    bits as u32,
-                    second,
-                    if has_dpp { 0xff01_1104 } else { LITERAL },
-                ]);
-            }
-        }
-    }
-    cases
-}
 
 /// The valid instructions among the cases, each as LLVM prints and then encodes it. The round
 /// trip clears the bits that its disassembler ignores.
-fn valid_instructions(cases: &[[u32; 3]], lanes: usize) -> Vec<(String, Vec<u32>)> {
+fn valid_instructions(cases: &[[u32; 3]], isa: Isa, lanes: usize) -> Vec<(String, Vec<u32>)> {
     let mut source = String::new();
     for (index, [a, b, c]) in cases.iter().enumerate() {
         writeln!(source, "case{index}: .long {a}, {b}, {c}").unwrap();
     }
-    let directory = tools::assemble(&source, lanes);
-    let target = format!("--mcpu=gfx1100 --mattr={}", tools::wave_feature(lanes));
+    let directory = tools::assemble(&source, isa, lanes);
+    let target = tools::target_options(isa, lanes);
     let listing = tools::run(
         directory.path(),
         &format!("llvm-objdump-19 -dz {target} code.o"),
@@ -214,15 +32,20 @@ fn valid_instructions(cases: &[[u32; 3]], lanes: usize) -> Vec<(String, Vec<u32>
     let texts: BTreeSet<_> = texts
         .filter(|text| !text.contains(".long") && !text.contains("/*"))
         .collect();
-    std::fs::write(
-        directory.path().join("texts.s"),
-        Vec::from_iter(texts).join("\n"),
-    )
-    .unwrap();
+    encode(&Vec::from_iter(texts).join("\n"), isa, lanes)
+}
+
+/// The lines that LLVM accepts, as it prints them, with their words.
+fn encode(texts: &str, isa: Isa, lanes: usize) -> Vec<(String, Vec<u32>)> {
+    let (directory, target) = (
+        tempfile::tempdir().unwrap(),
+        tools::target_options(isa, lanes),
+    );
+    std::fs::write(directory.path().join("texts.s"), texts).unwrap();
 
     // It reports the lines that break operand rules, and encodes the rest. `A` marks a byte
     // left to the linker, where it took a word of its own output for a symbol.
-    let line = format!("llvm-mc-19 -triple=amdgcn-amd-amdhsa {target} -show-encoding texts.s");
+    let line = format!("llvm-mc-19 {target} -show-encoding texts.s");
     let encoded = String::from_utf8(tools::attempt(directory.path(), &line).stdout).unwrap();
     let parse = |(text, bytes): (&str, &str)| {
         let bytes = bytes
@@ -246,104 +69,194 @@ fn valid_instructions(cases: &[[u32; 3]], lanes: usize) -> Vec<(String, Vec<u32>
 }
 
 /// Also returns how many words were left over.
-fn decode_words(words: &[u32], lanes: usize) -> (Inst, usize) {
+fn decode_words(words: &[u32], isa: Isa, lanes: usize) -> (Inst, usize) {
     let mut rest = words.iter().copied();
     let target = Target {
-        isa: Isa::Gfx1100,
+        isa,
         wave64: lanes == 64,
+        vgprs: 512,
+        accum_offset: 256,
+        shared_vgprs: 0,
     };
+    let inst = decode(target, 0, &mut None, &mut || rest.next());
     (
-        decode(target, 0, &mut || rest.next()).expect("the decoder read too far"),
+        inst.unwrap_or_else(|| panic!("the decoder read past {words:08x?}")),
         rest.len(),
     )
 }
 
 /// Parts of the mnemonics that are named in a violation and never run.
-const NOT_MODELLED: &str = "wmma _format_ _lds_ ds_gws_ gs_reg bvh_stack ds_consume ds_append \
-    ds_ordered_count condxchg32 v_cube v_mullit v_mqsad_u32 v_dot2_bf16_bf16 s_rfe s_setkill \
-    s_sethalt s_sendmsghalt s_wait_event s_trap s_code_end cbranch_cdbg s_endpgm_ subvector_loop";
+const NOT_MODELLED: &str = "wmma mfma smfmac swmmac fp8 bf8 _format_ _lds_ store_lds ds_gws_ gs_reg \
+    bvh_stack ds_consume ds_append ordered condxchg32 _src2_ atomic_pk_add ds_pk_add _block load_tr_ \
+    v_cube v_mullit v_mqsad_u32 v_dot2_bf16_bf16 v_interp screen_partition pkaccum exp_legacy \
+    log_legacy s_rfe s_setkill s_sethalt s_sendmsghalt s_wait_event s_trap s_code_end cbranch_cdbg \
+    s_endpgm_ subvector_loop _fork _join s_setvskip s_get_ s_barrier_init s_barrier_leave isfirst \
+    wakeup_barrier s_store s_buffer_store s_scratch s_atomic s_buffer_atomic s_dcache_discard";
 
-#[test]
-fn every_opcode_decodes_as_llvm_does() {
-    let cases = cases();
-    for lanes in [32, 64] {
-        let cases: Vec<_> = cases
-            .iter()
-            .copied()
-            .filter(|case| lanes == 32 || case[0] >> 26 == 0x35)
-            .collect();
-        let mut named: BTreeSet<_> = cases
-            .iter()
-            .map(|words| decode_words(words, lanes).0.name)
-            .collect();
-        let (mut confirmed, mut runnable) = (BTreeSet::new(), BTreeSet::new());
-        let mut wrong = std::collections::BTreeMap::new();
-        let valid = valid_instructions(&cases, lanes);
-        for (text, words) in &valid {
-            let (inst, left_over) = decode_words(words, lanes);
-            confirmed.insert(inst.name);
-            if let (Kind::Pair(pair), Some((_, second))) = (&inst.kind, text.split_once(":: ")) {
-                let name = second.split(' ').next().unwrap().replace("dual_", "");
-                assert!(
-                    std::ptr::eq(pair[1].op, crate::ops::vector(&name).unwrap()),
-                    "{text}"
-                );
-            }
-            let expected = print::normalise(text);
-            let (actual, agrees) = if let Kind::Flow(Flow::Refuse(reason)) = &inst.kind {
-                (
-                    vec![inst.name.into(), reason.clone()],
-                    inst.name == expected[0] && print::may_refuse(text, reason),
-                )
+fn is_modelled(mnemonic: &str) -> bool {
+    !NOT_MODELLED
+        .split(' ')
+        .any(|part| match part.starts_with("s_") {
+            true => mnemonic.starts_with(part),
+            false => mnemonic.contains(part),
+        })
+}
+
+/// Returns the mnemonics that LLVM knows, and whether some form of each runs.
+fn compare(valid: &[(String, Vec<u32>)], isa: Isa, lanes: usize) -> BTreeMap<&'static str, bool> {
+    let (mut confirmed, mut wrong) = (BTreeMap::new(), BTreeMap::new());
+    for (text, words) in valid {
+        let (inst, left_over) = decode_words(words, isa, lanes);
+        let runs = confirmed.entry(inst.name).or_insert(false);
+        if let (Kind::Pair(pair), Some((_, second))) = (&inst.kind, text.split_once(":: ")) {
+            let name = operation_of(second.split(' ').next().unwrap(), isa);
+            assert!(
+                std::ptr::eq(pair[1].op, crate::ops::vector(name).unwrap()),
+                "{text}"
+            );
+        }
+        let expected = print::normalise(text, &inst, isa);
+        let (actual, agrees) = if let Kind::Flow(Flow::Refuse(reason)) = &inst.kind {
+            (
+                vec![inst.name.into(), reason.clone()],
+                inst.name == expected[0] && print::may_refuse(text, reason),
+            )
+        } else {
+            *runs = true;
+            let actual = print::tokens(&inst, lanes, words[0] >> 31 == 1);
+            let compared = if print::has_operands(&inst) {
+                usize::MAX
             } else {
-                runnable.insert(inst.name);
-                let actual = print::tokens(&inst, lanes, words[0] >> 31 == 1);
-                let compared = if print::has_operands(&inst) {
-                    usize::MAX
-                } else {
-                    1
-                };
-                let agrees = left_over == 0
-                    && actual
-                        .iter()
-                        .take(compared)
-                        .eq(expected.iter().take(compared));
-                (actual, agrees)
+                1
             };
-            if !agrees {
-                let line = format!(
-                    "{:08x?}: LLVM has {text}; we have {}",
-                    words,
-                    actual.join(" ")
-                );
-                wrong.entry(expected[0].clone()).or_insert(line);
-            }
+            let agrees = left_over == 0
+                && actual
+                    .iter()
+                    .take(compared)
+                    .eq(expected.iter().take(compared));
+            (actual, agrees && print::scope_agrees(text, &inst, isa))
+        };
+        if !agrees {
+            let line = format!(
+                "{words:08x?}: LLVM has {text}; we have {}",
+                actual.join(" ")
+            );
+            wrong.entry(expected[0].clone()).or_insert(line);
         }
-        assert!(
-            wrong.is_empty(),
-            "{} in wave{lanes}:\n{}",
-            wrong.len(),
-            Vec::from_iter(wrong.into_values()).join("\n")
-        );
-        // Wave64 changes only VOP3's mask operands, so the other encodings were left out.
-        if lanes == 64 {
-            continue;
-        }
-        named.remove("");
-        assert_eq!(
-            Vec::from_iter(named.difference(&confirmed)),
-            [&""; 0],
-            "unknown to LLVM"
-        );
-        for name in &named {
-            let listed = NOT_MODELLED.split(' ').any(|part| name.contains(part));
-            assert_eq!(runnable.contains(name), !listed, "whether {name} runs");
-        }
-        println!(
-            "wave{lanes}: {} instructions, {} mnemonics, {} run",
-            valid.len(),
-            named.len(),
-            runnable.len()
-        );
     }
+    assert!(
+        wrong.is_empty(),
+        "{} on {isa} in wave{lanes}:\n{}",
+        wrong.len(),
+        Vec::from_iter(wrong.into_values()).join("\n")
+    );
+    confirmed
+}
+
+fn operation_of(mnemonic: &str, isa: Isa) -> &'static str {
+    let opcode = opcodes::of(isa)
+        .values()
+        .find(|opcode| opcode.mnemonic == mnemonic);
+    &opcode.expect(mnemonic).operation
+}
+
+/// LLVM takes many older mnemonics for gfx1100 and gfx1201, and prints their newer names. Both
+/// must stand for one operation.
+fn check_renames(valid: &[(String, Vec<u32>)], isa: Isa, lanes: usize) {
+    let mnemonic = |text: &str| print::mnemonic(text.split(' ').next().unwrap());
+    // Only gfx12's atomics keep `num` in their operations' names.
+    let words = |name: &'static str| {
+        BTreeSet::from_iter(name.split('_').map(|word| word.trim_end_matches("num")))
+    };
+    let examples: BTreeMap<_, _> = valid
+        .iter()
+        .rev()
+        .map(|(text, _)| (mnemonic(text), text))
+        .collect();
+    let newer = if isa.generation() < Gfx11 {
+        Isa::Gfx1100
+    } else {
+        Isa::Gfx1201
+    };
+    // A marker before each line tells which were accepted.
+    let examples = Vec::from_iter(examples.into_iter().filter(|(name, _)| is_modelled(name)));
+    let lines = examples
+        .iter()
+        .enumerate()
+        .map(|(index, (_, text))| format!("s_movk_i32 s99, {index}\n{text}\n"));
+    let (mut old, mut renamed) = ("", 0);
+    for (text, words_of_text) in encode(&lines.collect::<String>(), newer, lanes) {
+        if text.starts_with("s_movk_i32 s99") {
+            old = &examples[usize::from(words_of_text[0] as u16)].0;
+        } else if mnemonic(&text) != old {
+            renamed += 1;
+            let (before, after) = (
+                operation_of(old, isa),
+                operation_of(&mnemonic(&text), newer),
+            );
+            assert_eq!(words(before), words(after), "{old} on {isa}");
+        }
+    }
+    assert!(renamed > 20 || isa == newer, "{renamed} renames");
+}
+
+fn check(isa: Isa) {
+    let cases = cases::cases(isa);
+    let lanes = if isa.generation() == Gfx9 { 64 } else { 32 };
+    // Try a sample, and then all the cases of each mnemonic that the sample left unsettled.
+    let (mut rng, all) = (
+        fastrand::Rng::with_seed(1),
+        isa == Isa::Gfx1100 || tools::exhaustive(),
+    );
+    let sample = Vec::from_iter(cases.iter().copied().filter(|_| all || rng.u8(..8) == 0));
+    let mut valid = valid_instructions(&sample, isa, lanes);
+    let mut confirmed = compare(&valid, isa, lanes);
+    let unsettled = |case: &[u32; 3]| match decode_words(case, isa, lanes).0.name {
+        "" => false,
+        name => confirmed
+            .get(name)
+            .is_none_or(|&runs| runs != is_modelled(name)),
+    };
+    valid.extend(valid_instructions(
+        &Vec::from_iter(cases.iter().copied().filter(unsettled)),
+        isa,
+        lanes,
+    ));
+    confirmed = compare(&valid, isa, lanes);
+    let mnemonics = BTreeSet::from_iter(opcodes::of(isa).values().map(|opcode| &*opcode.mnemonic));
+    // A pair goes by its first half's name, and `compare` has checked the second.
+    let unknown = mnemonics
+        .iter()
+        .filter(|name| !confirmed.contains_key(*name) && !name.starts_with("v_dual"));
+    assert_eq!(Vec::from_iter(unknown), [&""; 0], "unknown to LLVM");
+    for (name, &runs) in &confirmed {
+        assert_eq!(runs, is_modelled(name), "whether {name} runs");
+    }
+    check_renames(&valid, isa, lanes);
+    let running = confirmed.values().filter(|&&runs| runs).count();
+    println!(
+        "{isa}: {} instructions, {} mnemonics, {running} run",
+        valid.len(),
+        confirmed.len()
+    );
+
+    // Wave64 changes only VOP3's mask operands.
+    if lanes == 32 && all {
+        let long = Vec::from_iter(cases.into_iter().filter(|case| case[0] >> 26 == 0x35));
+        compare(&valid_instructions(&long, isa, 64), isa, 64);
+    }
+}
+
+macro_rules! every_opcode_decodes_as_llvm_does {
+    ($($test:ident $isa:ident)*) => {$(
+        #[test]
+        fn $test() {
+            check(Isa::$isa);
+        }
+    )*};
+}
+
+every_opcode_decodes_as_llvm_does! {
+    gfx900 Gfx900 gfx90a Gfx90a gfx942 Gfx942 gfx1010 Gfx1010
+    gfx1030 Gfx1030 gfx1100 Gfx1100 gfx1151 Gfx1151 gfx1201 Gfx1201
 }

@@ -1,24 +1,55 @@
 //! Decoded instructions in the words of LLVM's syntax.
 
 use crate::inst::*;
+use crate::isa::Generation::*;
 use crate::ops::Type;
 use crate::ops::lanes::Form;
 use crate::ops::memory::Action;
 use crate::ops::scalar::ScalarForm;
+use crate::{Isa, Scope};
+
+/// Less the encoding's suffix.
+pub fn mnemonic(word: &str) -> String {
+    ["_dpp", "_sdwa", "_e32", "_e64"]
+        .iter()
+        .fold(word.into(), |name, suffix| name.replace(suffix, ""))
+}
 
 /// Splits LLVM's text. Drops the encoding suffix, DPP's pattern (which execution tests cover),
-/// what the short encodings imply, and modifiers at their defaults.
-pub fn normalise(text: &str) -> Vec<String> {
+/// cache policy, what the short encodings imply, and modifiers at their defaults.
+pub fn normalise(text: &str, inst: &Inst, isa: Isa) -> Vec<String> {
     let text = text
         .replace(", ", " ")
         .replace(".l", "")
         .replace("0.15915494309189532", "0.15915494");
     let mut tokens: Vec<String> = text.split(' ').map(String::from).collect();
-    tokens[0] = ["_dpp", "_e32", "_e64"]
-        .iter()
-        .fold(tokens[0].clone(), |name, suffix| name.replace(suffix, ""));
-    let dropped = ["row_", "bank_", "dpp8", "quad_perm", "glc", "::"];
-    tokens.retain(|token| !dropped.iter().any(|prefix| token.starts_with(prefix)));
+    tokens[0] = mnemonic(&tokens[0]);
+    let dropped = [
+        "row_",
+        "bank_",
+        "dpp8",
+        "quad_perm",
+        "glc",
+        "dlc",
+        "sc0",
+        "sc1",
+        "th:",
+        "scope:",
+        "::",
+        "offset:0x0",
+    ];
+    tokens
+        .retain(|token| token != "scc" && !dropped.iter().any(|prefix| token.starts_with(prefix)));
+    if inst.name == "v_pk_mov_b32" {
+        tokens.retain(|token| !token.starts_with("op_sel_hi"));
+    }
+    if inst.name.starts_with("ds_cmpst_") && isa.generation() < Gfx11 {
+        let last = tokens
+            .iter()
+            .rposition(|token| token.starts_with(['v', 'a']))
+            .unwrap();
+        tokens.swap(last - 1, last);
+    }
     for (index, token) in tokens.iter_mut().enumerate() {
         if let Some(inner) = token.strip_prefix("neg(") {
             *token = format!("-{}", inner.trim_end_matches(')'));
@@ -27,6 +58,9 @@ pub fn normalise(text: &str) -> Vec<String> {
                 bit_list(name, list.split(',').map(|bit| bit.starts_with('1'))).unwrap_or_default();
         } else if index > 0 && token.starts_with("v_dual_") {
             *token = "::".into();
+        } else if token == "0x4000" && inst.name.starts_with("s_cmp") {
+            // The assembler has no inline constants for these.
+            *token = "2.0".into();
         } else if token == "null" || token == "0x0" {
             *token = "0".into();
         }
@@ -37,11 +71,15 @@ pub fn normalise(text: &str) -> Vec<String> {
 
 /// Whether the core is meant to refuse an instruction that LLVM can print.
 pub fn may_refuse(text: &str, reason: &str) -> bool {
-    let unmodelled = super::NOT_MODELLED
-        .split(' ')
-        .any(|part| text.contains(part));
+    let unmodelled = !super::is_modelled(text.split(' ').next().unwrap());
     let excuses = [
         ("GDS", " gds"),
+        ("LDS", " lds"),
+        ("TFE", " tfe"),
+        ("FLAT_SCRATCH", "flat_scratch"),
+        ("barrier -1", "s_barrier_"),
+        ("on gfx1010", "flat_"),
+        ("trap handler", "ttmp"),
         ("message", "s_sendmsg"),
         ("hardware register", "hwreg(48"),
         ("OMOD", "mul:4"),
@@ -58,6 +96,10 @@ pub fn may_refuse(text: &str, reason: &str) -> bool {
         ("OPSEL", "32_u16"),
         ("OPSEL", "v_pack_"),
         ("OPSEL", "v_cvt_pk_norm"),
+        ("OPSEL", "v_cvt_pknorm"),
+        ("NEG", "v_pk_mov_b32"),
+        ("NEG", "v_dot2c_f32_f16_e64"),
+        ("operand code 249", "v_movrel"),
         ("operand code 250", "v_movrel"),
         ("operand code 233", "v_movrel"),
     ];
@@ -71,9 +113,37 @@ pub fn may_refuse(text: &str, reason: &str) -> bool {
 pub fn has_operands(inst: &Inst) -> bool {
     let ignores_operands = matches!(
         inst.kind,
-        Kind::Nop | Kind::State(State::Fence | State::RealTime { .. })
+        Kind::Nop
+            | Kind::State(
+                State::Fence
+                    | State::RealTime { .. }
+                    | State::Caches(_)
+                    | State::SignalBarrier
+                    | State::SetIndexing { .. }
+            )
     );
-    !ignores_operands && !matches!(inst.kind, Kind::Flow(Flow::Sleep | Flow::End))
+    !ignores_operands
+        && !matches!(
+            inst.kind,
+            Kind::Flow(Flow::Sleep | Flow::End | Flow::Barrier { .. })
+        )
+}
+
+/// Whether a load's scope is what AMDGPUUsage's memory model uses its policy bits for.
+pub fn scope_agrees(text: &str, inst: &Inst, isa: Isa) -> bool {
+    let (scope, scalar) = match &inst.kind {
+        Kind::ScalarLoad(load) => (load.scope, true),
+        Kind::Memory(memory) if memory.op.action == Action::Load => (memory.scope, false),
+        _ => return true,
+    };
+    let has = |word| text.split(' ').any(|token| token == word);
+    scope
+        == match isa.generation() {
+            _ if has("scope:SCOPE_SYS") || has("sc0") && has("sc1") && !scalar => Scope::System,
+            Gfx10 if has("glc") && !has("dlc") => Scope::ShaderArray,
+            _ if has("scope:SCOPE_DEV") || has("sc1") || has("glc") => Scope::Device,
+            _ => Scope::ComputeUnit,
+        }
 }
 
 fn bit_list(name: &str, bits: impl Iterator<Item = bool>) -> Option<String> {
@@ -84,7 +154,13 @@ fn bit_list(name: &str, bits: impl Iterator<Item = bool>) -> Option<String> {
     (!default).then(|| format!("{name}:{set:?}"))
 }
 
-fn range(file: char, first: u8, count: u32) -> String {
+fn range(file: char, first: impl Into<u16>, count: u32) -> String {
+    let first = first.into();
+    let (file, first) = if first < 256 {
+        (file, first)
+    } else {
+        ('a', first - 256)
+    };
     match count {
         1 => format!("{file}{first}"),
         _ => format!("{file}[{first}:{}]", u32::from(first) + count - 1),
@@ -97,6 +173,8 @@ fn sgpr(register: u8, count: u32) -> String {
         (sreg::VCC, _) => "vcc",
         (sreg::EXEC, 1) => "exec_lo",
         (sreg::EXEC, _) => "exec",
+        (sreg::FLAT_SCRATCH, 1) => "flat_scratch_lo",
+        (sreg::FLAT_SCRATCH, _) => "flat_scratch",
         (sreg::M0, _) => "m0",
         (sreg::SCC, _) => "src_scc",
         (sreg::SHARED_BASE, _) => "src_shared_base",
@@ -144,15 +222,22 @@ fn vector(inst: &VectorInst, lanes: usize, is_long: bool, out: &mut Vec<String>)
         || inst.sources[0].ty == Type::PairF16
         || inst.sources[0].ty == Type::PairBf16;
     out.extend(op.result.map(|ty| range('v', inst.dst, ty.registers())));
-    if op.writes_flags && op.form != Form::WritesExec {
+    if op.writes_flags && (op.form != Form::WritesExec || inst.copies_to_exec) {
         out.push(sgpr(inst.flags_to, mask.registers()));
     }
     let implied = usize::from(matches!(op.form, Form::Accumulate | Form::PackedAccumulate));
     let sources = &inst.sources[..op.sources.len() - implied];
-    for source in sources {
+    let sdwa = match inst.extension.as_deref() {
+        Some(Extension::Sdwa(sdwa)) => Some(sdwa),
+        _ => None,
+    };
+    for (index, source) in sources.iter().enumerate() {
         let mut text = location(source.location, source.ty);
         if let (Location::Vgpr(register), true) = (source.location, source.high && !is_long) {
             text = format!("v{register}.h");
+        }
+        if sdwa.is_some_and(|sdwa| sdwa.sources[index].signed) {
+            text = format!("sext({text})");
         }
         if source.clear != 0 {
             text = format!("|{text}|");
@@ -230,12 +315,69 @@ fn vector_tokens(
     out.extend(
         (first.omod != 0).then(|| ["mul:2", "mul:4", "div:2"][usize::from(first.omod) - 1].into()),
     );
+    if let Some(Extension::Sdwa(sdwa)) = first.extension.as_deref() {
+        let select = |Field { shift, bits, .. }| match bits {
+            8 => format!("BYTE_{}", shift / 8),
+            16 => format!("WORD_{}", shift / 16),
+            _ => "DWORD".into(),
+        };
+        if first.op.result.is_some() {
+            let rest = ["PAD", "SEXT", "PRESERVE"][sdwa.rest as usize];
+            out.extend([
+                format!("dst_sel:{}", select(sdwa.dst)),
+                format!("dst_unused:UNUSED_{rest}"),
+            ]);
+        }
+        let fields = sdwa
+            .sources
+            .into_iter()
+            .take(first.op.sources.len())
+            .enumerate();
+        out.extend(fields.map(|(index, field)| format!("src{index}_sel:{}", select(field))));
+    }
+}
+
+/// CDNA's operations on register pairs, which decode to one operation for each word.
+fn packed_words([low, high]: &[VectorInst; 2], out: &mut Vec<String>) {
+    let count = low.op.sources.len();
+    let (first, second) = match count {
+        1 => (vec![low.sources[0], high.sources[0]], vec![]),
+        _ => (
+            low.sources[..count].to_vec(),
+            high.sources[..count].to_vec(),
+        ),
+    };
+    let pair = |source: &Source| match source.location {
+        Location::Vgpr(register) => (range('v', register & !1, 2), register % 2 == 1),
+        Location::Scalar(Scalar::Register(register)) => (sgpr(register & !1, 2), register % 2 == 1),
+        Location::Scalar(Scalar::Constant(0)) => ("2.0".into(), true),
+        constant => (location(constant, source.ty), false),
+    };
+    out.push(range('v', low.dst, 2));
+    out.extend(first.iter().map(|source| pair(source).0));
+    out.extend(bit_list(
+        "op_sel",
+        first.iter().map(|source| pair(source).1),
+    ));
+    out.extend(bit_list(
+        "op_sel_hi",
+        second.iter().map(|source| pair(source).1),
+    ));
+    out.extend(bit_list(
+        "neg_lo",
+        first.iter().map(|source| source.flip != 0),
+    ));
+    out.extend(bit_list(
+        "neg_hi",
+        second.iter().map(|source| source.flip != 0),
+    ));
+    out.extend(low.clamp.then(|| "clamp".into()));
 }
 
 fn memory(inst: &MemoryInst, out: &mut Vec<String>) {
     let (op, registers) = (inst.op, inst.op.registers());
     let accesses = if op.pair_unit.is_some() { 2 } else { 1 };
-    let vgpr = |register: Option<u8>, count| {
+    let vgpr = |register: Option<Vgpr>, count| {
         register.map_or("off".into(), |first| range('v', first, count))
     };
     let base =
@@ -320,7 +462,7 @@ fn moves(inst: &Move, out: &mut Vec<String>) {
     };
     out.push(match inst.op {
         MoveOp::ReadFirstLane | MoveOp::ReadLane | MoveOp::Scalar { .. } => {
-            sgpr(inst.dst, ty.registers())
+            sgpr(inst.dst as u8, ty.registers())
         }
         _ => range('v', inst.dst, 1),
     });
@@ -328,13 +470,14 @@ fn moves(inst: &Move, out: &mut Vec<String>) {
         MoveOp::Permute16 {
             fetch_inactive,
             bound_control,
+            by_lane,
             ..
         } => (
-            3,
+            if by_lane { 2 } else { 3 },
             bit_list("op_sel", [fetch_inactive, bound_control].into_iter()),
         ),
         MoveOp::ReadLane | MoveOp::WriteLane => (2, None),
-        MoveOp::Push { offset } | MoveOp::Pull { offset } => {
+        MoveOp::Push { offset, .. } | MoveOp::Pull { offset, .. } => {
             (2, (offset != 0).then(|| format!("offset:{offset}")))
         }
         MoveOp::Swizzle { pattern: 0x0305 } => {
@@ -397,6 +540,18 @@ pub fn tokens(inst: &Inst, lanes: usize, is_long: bool) -> Vec<String> {
     match &inst.kind {
         Kind::Scalar(scalar) => alu(inst.name, scalar, &mut out),
         Kind::Vector(vector) => vector_tokens(inst, vector, None, (lanes, is_long), &mut out),
+        Kind::Uniform(vector) => {
+            let mut vector = VectorInst::clone(vector);
+            vector.sources[0].high &= !inst.name.contains("_hi_");
+            vector_tokens(inst, &vector, None, (lanes, is_long), &mut out);
+            match vector.op.result {
+                Some(_) => out[1] = sgpr(vector.dst as u8, 1),
+                None => drop(out.remove(1)),
+            }
+        }
+        Kind::Pair(pair) if inst.name.starts_with("v_pk_") && pair[0].dst != pair[1].dst => {
+            packed_words(pair, &mut out)
+        }
         Kind::Pair(pair) => {
             vector_tokens(inst, &pair[0], Some(&pair[1]), (lanes, is_long), &mut out)
         }
@@ -404,7 +559,7 @@ pub fn tokens(inst: &Inst, lanes: usize, is_long: bool) -> Vec<String> {
         Kind::Memory(inst) => memory(inst, &mut out),
         Kind::ScalarLoad(load) => {
             out.extend([
-                sgpr(load.dst, load.dwords.into()),
+                sgpr(load.dst, u32::from(load.bytes).div_ceil(4)),
                 sgpr(load.base, if load.buffer { 4 } else { 2 }),
             ]);
             let offset = format!(
@@ -427,7 +582,7 @@ pub fn tokens(inst: &Inst, lanes: usize, is_long: bool) -> Vec<String> {
         }
         Kind::State(State::SetMode { value, shift, mask }) => match value {
             Scalar::Constant(0) if inst.name.ends_with("_mode") => out.push("0".into()),
-            Scalar::Constant(value) if inst.name == "s_round_mode" || *value == 0xfff0 => {
+            Scalar::Constant(value) if inst.name == "s_round_mode" || *value >= 0xfff0 => {
                 out.push(format!("{value:#x}"))
             }
             Scalar::Constant(value) if inst.name == "s_denorm_mode" => out.push(value.to_string()),
@@ -445,7 +600,7 @@ pub fn tokens(inst: &Inst, lanes: usize, is_long: bool) -> Vec<String> {
                 _ => scalar(*target, Type::B64),
             });
         }
-        Kind::Nop | Kind::State(_) | Kind::Flow(_) => {}
+        Kind::Nop | Kind::WholeWave(_) | Kind::State(_) | Kind::Flow(_) => {}
     }
     out
 }
