@@ -145,7 +145,11 @@ impl Context<'_> {
             let buffer = Buffer::read(self.launch.target.isa, wave, load.base, false)?;
             (buffer.base, Some(buffer.bytes()))
         } else {
-            (wave.sgpr_pair(load.base), None)
+            // The base has 48 bits: radeonsi leaves the rest 0 (si_setup_user_sgprs_co_v2).
+            match wave.sgpr_pair(load.base) {
+                short if short >> 48 == 0 => (crate::tlb::sign_extend(short), None),
+                base => (base, None),
+            }
         };
         let bytes = u64::from(load.bytes);
         let start = base.wrapping_add(offset) & !(bytes.min(4) - 1);

@@ -82,6 +82,20 @@ fn each_kind_of_access_needs_its_permission() {
     }
 }
 
+/// Mesa's OpenCL driver passes the kernel arguments' address so.
+#[test]
+fn only_a_scalar_load_needs_no_sign_extension() {
+    let gpu = Gpu::new();
+    let high = short(gpu.allocate(Kind::Code, &[0u32]).address);
+    let run = |load: &str| {
+        let mut registers = gpu.assemble(&format!("{load}, s[0:1]\ns_endpgm"), 32);
+        set_user_data(&mut registers, &[high.0]);
+        gpu.run(&registers)
+    };
+    assert_eq!(run("s_load_b32 s4"), Ok(()));
+    assert_eq!(fault(run("global_load_b32 v1, v0")).address, high);
+}
+
 #[test]
 fn without_prefetch_code_runs_up_to_the_end_of_its_mapping() {
     let gpu = Gpu::of(Isa::Gfx900);
