@@ -1,5 +1,7 @@
 //! Runs programs under the built library. Those in `c/` hold most of the cases.
 
+mod streams;
+
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -46,16 +48,17 @@ fn kernel_headers() -> PathBuf {
     (headers.expect("install linux-headers-6.12.*-common")).join("include/uapi/drm")
 }
 
-/// One of the C programs, built in a directory of its own.
-struct Program(TempDir);
+/// One of the C programs, built in a directory of its own, and the GPU of cases that take any.
+struct Program(TempDir, &'static str);
 
 impl Program {
     fn build(name: &str) -> Self {
-        let program = Self(TempDir::new().unwrap());
+        let program = Self(TempDir::new().unwrap(), "gfx1100");
         let mut cc = Command::new("cc");
         cc.current_dir(sources())
             .args(["-Wall", "-Werror", "-D_GNU_SOURCE", "-D__user=", "-pthread"])
-            .args(["harness.c", "gpu.c", name, "-o"])
+            .args(name.split(' '))
+            .args(["harness.c", "gpu.c", "-o"])
             .arg(program.path("cases"));
         cc.arg("-I").arg(kernel_headers());
         if name == "libdrm.c" {
@@ -73,6 +76,7 @@ impl Program {
         let mut command = simulated(&self.path("cases"));
         command.arg(name).current_dir(self.0.path());
         command.env("SHADERS", self.path("shaders"));
+        command.env("GPU", self.1);
         command
     }
 
@@ -147,21 +151,7 @@ fn libdrm() {
 #[test]
 fn dispatches() {
     let program = Program::build("dispatch.c");
-    let mut assemble = Command::new("llvm-mc-19");
-    assemble.args([
-        "-triple=amdgcn-amd-amdhsa",
-        "-mcpu=gfx1100",
-        "-filetype=obj",
-        "-o",
-    ]);
-    assemble.args([program.path("shaders"), sources().join("shaders.s")]);
-    output_of(&mut assemble, "assembling needs llvm-19");
-    let mut extract = Command::new("llvm-objcopy-19");
-    extract.args(["-O", "binary", "--only-section=.text"]);
-    output_of(
-        extract.arg(program.path("shaders")),
-        "extracting needs llvm-19",
-    );
+    streams::assemble(&program, "shaders.s", &["-mcpu=gfx1100"]);
     program.run_all();
 }
 

@@ -48,7 +48,7 @@ macro_rules! fields {
 }
 
 fields! {
-    HEADER_TYPE = 30, 2, "PACKET3(0, 0) / 3u";
+    HEADER_TYPE = 30, 2, "(unsigned)PACKET3(0, 0) / 3";
     HEADER_COUNT = 16, 14, "PACKET3(0, 1) ^ PACKET3(0, 0)";
     HEADER_OPCODE = 8, 8, "PACKET3(1, 0) ^ PACKET3(0, 0)";
     HEADER_COMPUTE = 1, 1, "PACKET3_COMPUTE(0, 0) ^ PACKET3(0, 0)";

@@ -6,6 +6,8 @@
 mod cache_control;
 mod fields;
 mod generation;
+#[cfg(test)]
+mod header_tests;
 mod memory;
 mod packet;
 mod processor;

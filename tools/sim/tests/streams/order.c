@@ -1,0 +1,141 @@
+/* Work that depends on earlier work, with and without a wait between. */
+#include "stream.h"
+
+STREAM(dependent_dispatches_need_a_wait) {
+    struct {
+        enum shader first, second;
+        uint64_t source, target;
+        const char *problem;
+    } pairs[] = {
+        {COPY, COPY_FROM_L2, 256, 512, "writing: " NO_PARTIAL_FLUSH},
+        {COPY, COPY, 512, 256, "writing: " NO_PARTIAL_FLUSH},
+        {COPY, COPY, 512, 0, "reading: " NO_PARTIAL_FLUSH},
+        {COPY, ADD_ONE, 0, 256, "it updates"},
+        {ADD_ONE, COPY_FROM_L2, 256, 512, "it reads"},
+        /* These are independent. */
+        {COPY, COPY, 0, 260, NULL},
+        {ADD_ONE, ADD_ONE, 0, 256, NULL},
+    };
+    for (size_t i = 0; i < COUNT(pairs); i++) BOTH_WAYS {
+        struct job *job = begin(EVERYTHING);
+        dispatch(job, pairs[i].first, A, B);
+        /* An ACQUIRE_MEM is no wait. */
+        acquire(job, EVERYTHING);
+        if (mended)
+            wait_for_waves(job);
+        dispatch(job, pairs[i].second, A + pairs[i].source, A + pairs[i].target);
+        RUNS(job, UNLESS_MENDED(pairs[i].problem));
+    }
+}
+
+STREAM(the_command_processor_needs_a_wait) {
+    for (int way = 0; way < 3; way++) BOTH_WAYS {
+        struct job *job = begin(EVERYTHING);
+        dispatch(job, COPY, A, B);
+        if (mended) {
+            wait_for_waves(job);
+            acquire(job, WRITE_BACK);
+        }
+        if (way == 0)
+            copy_word(job, B, C);
+        else if (way == 1)
+            emit_write(job, A, 0);
+        else
+            PACKET(job, DISPATCH_INDIRECT, SPLIT(B), 5);
+        RUNS(job, UNLESS_MENDED(NO_PARTIAL_FLUSH));
+    }
+}
+
+STREAM(a_release_is_a_wait_only_once_it_is_waited_for) {
+    BOTH_WAYS {
+        struct job *job = begin(EVERYTHING);
+        vram.words[0] = 7;
+        dispatch(job, COPY, A, B);
+        release(job, INV_VECTOR | INV_GL1, A + 1024);
+        if (mended)
+            wait_for_one(job, A + 1024);
+        dispatch(job, COPY, B, C);
+        RUNS(job, UNLESS_MENDED(NO_PARTIAL_FLUSH));
+        CHECK(vram.words[128] == 7);
+    }
+    /* It does not cover what comes after it. */
+    struct job *job = begin(EVERYTHING);
+    release(job, INV_VECTOR | INV_GL1, A + 1024);
+    dispatch(job, COPY, A, B);
+    wait_for_one(job, A + 1024);
+    dispatch(job, COPY, B, C);
+    RUNS(job, NO_PARTIAL_FLUSH);
+}
+
+STREAM(both_ends_of_a_large_grid_are_watched) {
+    for (int group = 0; group < 1000; group += 999) BOTH_WAYS {
+        struct job *job = begin(EVERYTHING);
+        bind_shader(job, MARK_GROUP, 0, A);
+        launch(job, 1000);
+        if (mended)
+            wait_for_waves(job);
+        dispatch(job, COPY_FROM_L2, A + 4 * group, A + 4000);
+        RUNS(job, UNLESS_MENDED(NO_PARTIAL_FLUSH));
+        CHECK(vram.words[1000] == 1);
+    }
+}
+
+STREAM(a_job_overlaps_the_one_before) {
+    enum { FAULTY, FIRST_WAITS, SECOND_WAITS, HOST_WAITS, DEPENDENCY, WAYS };
+    for (int way = 0; way < WAYS; way++) {
+        struct job *first = begin(EVERYTHING), *second = begin(0);
+        struct buffer gate = system_page(first, UNCACHED);
+        wait_for_one(first, gate.va);
+        dispatch(first, COPY, A, B);
+        if (way == FIRST_WAITS)
+            wait_for_waves(first);
+        if (way == SECOND_WAITS)
+            wait_for_waves(second);
+        acquire(second, EVERYTHING);
+        dispatch(second, COPY, B, C);
+
+        int64_t sequence = submit(first);
+        struct drm_amdgpu_cs_chunk_dep dependency = {AMDGPU_HW_IP_COMPUTE, 0, 0, context, sequence};
+        if (way == DEPENDENCY)
+            CHUNK(second, DEPENDENCIES, dependency);
+        if (way == HOST_WAITS) {
+            gate.words[0] = 1;
+            ENDS(sequence, NULL);
+        }
+        sequence = submit(second);
+        gate.words[0] = 1;
+        ENDS(sequence, way == FAULTY ? "of job 1 may still be writing: " NO_PARTIAL_FLUSH : NULL);
+    }
+}
+
+STREAM(dma_runs_beside_everything_else) {
+    if (is("gfx942")) {
+        struct job *job = begin(EVERYTHING);
+        dma(job, A, B, 4, CP_SYNC);
+        RUNS(job, "DMA_DATA: gfx942 has no usable CP DMA");
+        return;
+    }
+    BOTH_WAYS {
+        struct job *job = begin(EVERYTHING);
+        dma(job, A, B, 4, mended ? CP_SYNC : 0);
+        dispatch(job, COPY, B, C);
+        RUNS(job, UNLESS_MENDED("writing: DMA_DATA with CP_SYNC is missing"));
+
+        dma(job = begin(EVERYTHING), A, B, 4, 0);
+        dma(job, B, C, 4, CP_SYNC | (mended ? RAW_WAIT : 0));
+        RUNS(job, UNLESS_MENDED("DMA_DATA with RAW_WAIT or CP_SYNC is missing"));
+
+        dispatch(job = begin(EVERYTHING), COPY, A, B);
+        if (mended)
+            wait_for_waves(job);
+        dma(job, C, A, 4, CP_SYNC | RAW_WAIT);
+        RUNS(job, UNLESS_MENDED("reading: " NO_PARTIAL_FLUSH));
+
+        dma(job = begin(EVERYTHING), A, B, 4, 0);
+        wait_for_waves(job);
+        /* Mesa's way to wait. */
+        if (mended)
+            dma(job, 0, 0, 0, CP_SYNC | PAST_L2);
+        RUNS(job, UNLESS_MENDED("the fence may signal before the DMA_DATA at dword"));
+    }
+}
