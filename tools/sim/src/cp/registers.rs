@@ -148,7 +148,9 @@ registers! {
     COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x7ff, Tunnel, &[Gfx1010, Gfx1030, Gfx1100];
     COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x7ff, Always, &[Gfx1151];
     COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x1fff, Always, GFX12;
-    CP_COHER_START_DELAY = 0x301ec, 0x3f, Always, UNTIL_GFX10;
+    // radeonsi 22.3 leaves this unset on the compute ring of a chip with graphics.
+    CP_COHER_START_DELAY = 0x301ec, 0x3f, Never, &[Gfx900, Gfx1010, Gfx1030];
+    CP_COHER_START_DELAY = 0x301ec, 0x3f, Always, CDNA;
     TA_CS_BC_BASE_ADDR = 0x30e00, !0, Never, GRAPHICS;
     TA_CS_BC_BASE_ADDR_HI = 0x30e04, 0xff, Never, GRAPHICS;
 }

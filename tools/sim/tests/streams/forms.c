@@ -41,7 +41,6 @@ STREAM(a_fault_names_the_user_data_that_was_not_set) {
 }
 
 STREAM(a_register_exists_only_on_its_chips) {
-    begin(0);
     struct {
         uint32_t address;
         int exists;

@@ -4,6 +4,12 @@ int generation;
 struct buffer code, vram;
 uint32_t left_out;
 
+__attribute__((constructor)) static void find_generation(void) {
+    const char *name = getenv("GPU");
+    if (name)
+        generation = name[3] == '9' ? 9 : 10 + name[4] - '0';
+}
+
 int is(const char *gpu) { return !strcmp(getenv("GPU"), gpu); }
 
 const char *acquire_missing(int operation) {
@@ -54,8 +60,8 @@ const struct setting *settings(void) {
         ADD("COMPUTE_PGM_RSRC3", generation == 9 ? 0xb8b4 : 0xb8a0, 0);
     if (is("gfx942"))
         ADD("COMPUTE_TG_CHUNK_SIZE", 0xb89c, 0);
-    if (generation <= 10)
-        ADD("CP_COHER_START_DELAY", 0x301ec, generation == 10 ? 0x20 : 0);
+    if (is("gfx90a") || is("gfx942"))
+        ADD("CP_COHER_START_DELAY", 0x301ec, 0);
     if (generation >= 10) {
         ADD("COMPUTE_USER_ACCUM_0", 0xb890, 0);
         ADD("COMPUTE_USER_ACCUM_1", 0xb894, 0);
@@ -74,9 +80,7 @@ const struct setting *settings(void) {
 }
 
 struct job *begin(int operations) {
-    if (!generation) {
-        const char *name = getenv("GPU");
-        generation = name[3] == '9' ? 9 : 10 + name[4] - '0';
+    if (!code.handle) {
         open_gpu();
         code = new_buffer(2 * PAGE, VRAM, 0, RWX);
         vram = new_buffer(PAGE, VRAM, 0, RW);
