@@ -44,7 +44,7 @@ test:
 
 conformance:
 	scripts/setup conformance
-	$(MAKE) --no-print-directory build
+	$(MAKE) --no-print-directory build headers
 	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test outside --test mesa -- --nocapture
 	"$(OUT)/rescl" run --sim gfx1100 -- clpeak --kernel-latency | grep 'latency.* us'
 

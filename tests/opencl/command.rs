@@ -199,6 +199,7 @@ fn by_default_the_driver_is_silent() {
     with_gpu(|gpu| {
         gpu.new_buffer(0, 0, null_mut()).unwrap_err();
         gpu.output_of(&gpu.program(INCREMENT).built(""), 1);
-        assert_eq!(written_to("stderr"), "rescl: the GPU is simulated (gfx1100)\n");
+        let notice = format!("rescl: the GPU is simulated ({})\n", tested_gpu());
+        assert_eq!(written_to("stderr"), notice);
     });
 }

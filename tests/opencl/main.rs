@@ -23,6 +23,7 @@ mod language;
 mod launch;
 mod lifetimes;
 mod machines;
+mod mutations;
 mod other_gpus;
 mod platform;
 mod programs;

@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::support::*;
 
 /// Tests of what differs between GPUs: ids, LDS, scratch, calls, lanes, atomics, faults and clocks.
-const SAMPLE: [&str; 16] = [
+const SAMPLE: [&str; 17] = [
     "events::a_launchs_times_come_from_the_gpu_and_lie_between_readings_of_the_device_timer",
     "faults::a_write_to_the_hosts_heap_fails_the_launch_and_leaves_the_heap_alone",
     "faults::an_undeclared_allocation_fails_the_launch",
@@ -20,6 +20,7 @@ const SAMPLE: [&str; 16] = [
     "machines::atomics_on_fine_grain_svm_work_without_pcie_atomics",
     "machines::linux_6_1_runs_kernels",
     "machines::the_limits_are_the_gpus_own",
+    "mutations::each_part_of_a_submission_is_needed_or_has_its_reason_listed",
     "sub_groups::size_and_count_match_the_kernels_own",
     "svm::host_and_running_kernel_exchange_values_through_atomics",
     "svm::no_increment_is_lost_between_host_and_kernel",

@@ -66,6 +66,7 @@ pub fn audit(stderr: &str, faults_expected: bool) {
 pub struct Machine {
     command: Option<Command>,
     faults_expected: bool,
+    is_audited: bool,
 }
 
 impl Machine {
@@ -74,7 +75,7 @@ impl Machine {
         let spec = &spec.replace("GPU", &tested_gpu());
         let in_parent = env::var_os(CHILD).is_none();
         let command = in_parent.then(|| rescl(&["run", "--sim", spec, "--"]));
-        Self { command, faults_expected: false }
+        Self { command, faults_expected: false, is_audited: true }
     }
 
     pub fn plain() -> Self {
@@ -90,6 +91,11 @@ impl Machine {
 
     pub fn expecting_a_fault(self) -> Self {
         Self { faults_expected: true, ..self }
+    }
+
+    /// For a test that makes the simulator complain on purpose.
+    pub fn breaking_rules(self) -> Self {
+        Self { is_audited: false, ..self }
     }
 
     /// Runs `body` with a context and a queue.
@@ -109,7 +115,9 @@ impl Machine {
             .unwrap();
         let stderr = written_to("stderr");
         assert_eq!(status.code(), Some(PASSED), "{status}\n{stderr}");
-        audit(&stderr, self.faults_expected);
+        if self.is_audited {
+            audit(&stderr, self.faults_expected);
+        }
     }
 }
 
