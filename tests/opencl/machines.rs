@@ -2,6 +2,9 @@
 
 use crate::support::*;
 
+/// It has no BAR and no bus.
+const APU: &str = "gfx1151";
+
 fn assert_runs_a_kernel(gpu: &Gpu) {
     assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 100), [1; 100]);
 }
@@ -44,7 +47,8 @@ fn gpus_of_different_families_share_a_context_a_program_and_svm() {
 
 #[test]
 fn a_small_bar_is_enough() {
-    Machine::new("GPU:small-bar").with_gpu(assert_runs_a_kernel);
+    let spec = if tested_gpu() == APU { "gfx1100:small-bar" } else { "GPU:small-bar" };
+    Machine::new(spec).with_gpu(assert_runs_a_kernel);
 }
 
 #[test]
@@ -59,7 +63,11 @@ fn the_unused_partitions_of_a_gfx942_are_no_gpus_and_no_errors() {
 #[test]
 fn atomics_on_fine_grain_svm_work_without_pcie_atomics() {
     // The kernel never lets a gfx942 cache system memory, so that GPU needs them.
-    let spec = if tested_gpu() == "gfx942" { "GPU" } else { "GPU:no-pcie-atomics" };
+    let spec = if ["gfx942", APU].contains(&tested_gpu().as_str()) {
+        "GPU"
+    } else {
+        "GPU:no-pcie-atomics"
+    };
     Machine::new(spec).with_gpu(|gpu| {
         let kernel = gpu.kernel(
             "kernel void k(global uint *p) { atomic_inc(p); atomic_max(p + 1, get_global_id(0)); }",
