@@ -22,6 +22,17 @@ fn text<'a>(test: &'a Value, key: &str) -> &'a str {
     test[key].as_str().unwrap_or_default()
 }
 
+/// Skipped tests count as neither.
+fn built_and_passed(report: &Report) -> (usize, usize) {
+    let count = |wanted: fn(&Value) -> bool| report.tests.values().filter(|t| wanted(t)).count();
+    let passed = count(|test| test["result"] == "pass");
+    let failed = count(|test| {
+        !["pass", "skip"].contains(&text(test, "result"))
+            && !text(test, "err").contains("Could not build program")
+    });
+    (passed + failed, passed)
+}
+
 #[test]
 fn piglits_program_tests_pass_or_have_their_listed_result() {
     let programs = all_tests().into_keys().filter(|name| name.starts_with("program@"));
@@ -29,6 +40,9 @@ fn piglits_program_tests_pass_or_have_their_listed_result() {
     assert!(chosen.len() > 30, "piglit lists only {chosen:?}");
     let report = Report::of_run("gfx900", Some(CLOVER), &chosen);
     println!("piglit, with Clover on a simulated gfx900: {:?}", report.totals());
+    let (built, passed) = built_and_passed(&report);
+    println!("it passes {passed} of the {built} that it builds");
+    assert!(100 * passed >= 95 * built && 2 * built > chosen.len());
     for (name, test) in &report.tests {
         assert!(!has_complaint(text(test, "err")), "{name}:\n{}", text(test, "err"));
     }
