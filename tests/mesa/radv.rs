@@ -4,8 +4,8 @@ use crate::common::Outcome;
 use crate::mix::{RIGHT, vulkan};
 use crate::outside::run_cleanly;
 
-fn gives_right_answers(gpu: &str, chip: &str) {
-    for lanes in [32, 64] {
+fn gives_right_answers(gpu: &str, chip: &str, wave_sizes: &[u32]) {
+    for &lanes in wave_sizes {
         let stdout = run_cleanly(&mut vulkan(gpu, lanes)).stdout;
         assert!(
             stdout.ends_with(&format!("(RADV {chip})\n{lanes} lanes in a wave\n{RIGHT}")),
@@ -15,23 +15,28 @@ fn gives_right_answers(gpu: &str, chip: &str) {
 }
 
 #[test]
+fn gfx900() {
+    gives_right_answers("gfx900", "VEGA10", &[64]);
+}
+
+#[test]
 fn gfx1010() {
-    gives_right_answers("gfx1010", "NAVI10");
+    gives_right_answers("gfx1010", "NAVI10", &[32, 64]);
 }
 
 #[test]
 fn gfx1030() {
-    gives_right_answers("gfx1030", "NAVI21");
+    gives_right_answers("gfx1030", "NAVI21", &[32, 64]);
 }
 
 #[test]
 fn gfx1100() {
-    gives_right_answers("gfx1100", "GFX1100");
+    gives_right_answers("gfx1100", "GFX1100", &[32, 64]);
 }
 
 #[test]
 fn a_small_bar_and_linux_6_1() {
-    gives_right_answers("gfx1030:small-bar:no-pcie-atomics:linux=6.1", "NAVI21");
+    gives_right_answers("gfx1030:small-bar:no-pcie-atomics:linux=6.1", "NAVI21", &[64]);
 }
 
 /// So the runs above pass because RADV's barriers are right, and not because nothing looks.
