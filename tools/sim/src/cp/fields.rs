@@ -81,7 +81,8 @@ fields! {
     DMA_CP_SYNC = 31, 1, "PACKET3_DMA_DATA_CP_SYNC";
     DMA_RAW_WAIT = 30, 1, "PACKET3_DMA_DATA_CMD_RAW_WAIT";
 
-    // The kernel has no names for these. They are from Mesa's sid.h and pkt3.json.
+    // Linux 6.12 has no macros for these. They are from the comments in its nvd.h, from Mesa's
+    // sid.h and pkt3.json, and from tinygrad's pm4_nv.py.
     COPY_SRC_SEL = 0, 4;
     COPY_SRC_POLICY = 13, 2;
     COPY_WIDE = 16, 1;
@@ -91,7 +92,6 @@ fields! {
     DMA_NO_CONFIRM = 31, 1;
     ACQUIRE_IN_ME = 31, 1;
     POLL_INTERVAL = 0, 16;
-    SKIP_DWORDS = 0, 14;
 }
 
 /// Numbers under the kernel's own names, less a prefix.

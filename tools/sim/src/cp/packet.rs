@@ -283,9 +283,8 @@ fn dispatch_indirect<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a
 /// (gfx_v10_0_ring_emit_init_cond_exec)
 fn cond_exec<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     let [low, high, control, dwords] = exactly(body)?;
-    only_fields("the control word", control, &[CACHE_POLICY])?;
-    only_fields("the count", dwords, &[SKIP_DWORDS])?;
-    let unless = place(chip, [low, high], 4, CACHE_POLICY.of(control))?;
+    only("the control word", control, 0)?;
+    let unless = place(chip, [low, high], 4, 0)?;
     Ok(Packet::Skip { unless, dwords })
 }
 

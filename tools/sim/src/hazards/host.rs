@@ -22,7 +22,7 @@ struct Word {
 pub struct Words(BTreeMap<u64, Word>);
 
 impl Words {
-    /// Call it before a read or, with `update`, an atomic. If it gives true, call `after` too.
+    /// Call it before a read or, with `update`, an atomic. False if there is no room for the word.
     pub fn before(&mut self, address: u64, memory: &AtomicU32, update: bool) -> bool {
         let value = memory.load(Ordering::SeqCst);
         if self.0.len() == MOST_WORDS && !self.0.contains_key(&address) {

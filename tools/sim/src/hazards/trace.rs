@@ -104,6 +104,7 @@ impl Observer for Trace<'_> {
         Box::new(Thread {
             trace: self,
             classes: Classes::default(),
+            full: false,
             invalidated: Vec::new(),
             mapping: None,
             window: None,
@@ -115,6 +116,8 @@ impl Observer for Trace<'_> {
 struct Thread<'a> {
     trace: &'a Trace<'a>,
     classes: Classes,
+    /// Whether a class ran out of room. Following such scattered accesses costs too much.
+    full: bool,
     /// The caches that each work-group has invalidated for itself.
     invalidated: Vec<(u64, Cache)>,
     /// The last ones used.
@@ -154,20 +157,25 @@ impl<'a> Thread<'a> {
 
     fn shadow(&mut self, range: Range<u64>, update: bool) {
         for address in (range.start.next_multiple_of(4)..range.end & !3).step_by(4) {
-            if let Some(memory) = self.shared_word(address)
-                && lock(&self.trace.words).before(address, memory, update)
-            {
-                self.pending.push((address, memory, update));
+            let Some(memory) = self.shared_word(address) else {
+                continue;
+            };
+            if !lock(&self.trace.words).before(address, memory, update) {
+                return self.trace.give_up_on_host();
             }
+            self.pending.push((address, memory, update));
         }
     }
 }
 
 impl Recorder for Thread<'_> {
     fn access(&mut self, access: &MemoryAccess) {
-        self.accessed();
-        // The hardware gives each wave a slot of its own, and no one reads what it leaves.
-        if access.scratch {
+        // Not every read is followed by `accessed`. An atomic is, after all of its ranges.
+        if self.pending.first().is_some_and(|(_, _, update)| !update) {
+            self.accessed();
+        }
+        // The hardware gives each wave a slot of scratch, and no one reads what it leaves there.
+        if access.scratch || self.full && access.kind != AccessKind::Fetch {
             return;
         }
         let usage = match access.kind {
@@ -187,7 +195,8 @@ impl Recorder for Thread<'_> {
             shadowed,
         };
         let range = access.start.0..access.start.0.saturating_add(access.len);
-        if !self.classes.of(class).insert(range.clone()) && usage != Use::Read {
+        if !self.classes.of(class).insert(range.clone()) {
+            self.full = true;
             self.trace.give_up_on_host();
         }
         if shadowed && !self.trace.inconclusive.load(Ordering::Relaxed) {

@@ -111,6 +111,19 @@ STREAM(work_groups_may_share_cached_system_memory) {
     }
 }
 
+STREAM(scattered_atomics_are_not_taken_for_the_hosts) {
+    /* Fewer words than are followed, and more. */
+    for (uint32_t lanes = 64; lanes <= 512; lanes *= 8) {
+        struct job *job = begin(EVERYTHING);
+        struct buffer page = system_page(job, RW);
+        set(job, 0xb81c, lanes);
+        bind_shader(job, SCATTER_ONES, 0, page.va);
+        launch(job, 4);
+        RUNS(job, NULL);
+        CHECK(page.words[2 * (lanes - 1)] == 8);
+    }
+}
+
 STREAM(another_ring_may_write_what_a_shader_polls) {
     struct job *job = begin(EVERYTHING), *other = begin(EVERYTHING);
     struct buffer gate = system_page(job, RW);

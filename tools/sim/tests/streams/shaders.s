@@ -4,10 +4,14 @@
 .set GEN, .amdgcn.gfx_generation_number
 .set GFX942, GEN == 9 && .amdgcn.gfx_generation_minor == 4
 
-.macro shader
+.macro shader_of_lanes
   .p2align 8
-  v_mov_b32 v0, 0
   v_mov_b32 v2, 1
+.endm
+
+.macro shader
+  shader_of_lanes
+  v_mov_b32 v0, 0
 .endm
 
 .macro wait
@@ -92,6 +96,12 @@ shader // MARK_GROUP: stores 1 at the group's index in the target.
     v_lshlrev_b32 v0, 2, s4
   .endif
   global_store_dword v0, v2, s[2:3]
+  s_endpgm
+
+shader_of_lanes // SCATTER_ONES: each work-item adds 1, twice, to every other word of the target.
+  v_lshlrev_b32 v0, 3, v0
+  global_atomic_add v0, v2, s[2:3]
+  global_atomic_add v0, v2, s[2:3]
   s_endpgm
 
 shader // POLL

@@ -13,6 +13,7 @@ enum shader {
     INVALIDATE_AND_COPY,
     ADD_ONE,
     MARK_GROUP,
+    SCATTER_ONES,
     POLL,
     POLL_SYSTEM,
 };
