@@ -179,7 +179,8 @@ impl Job {
     }
 
     /// Why an access was refused, for the journal and in words.
-    fn diagnose(&self, address: u64, access: Access) -> (Cause, String) {
+    fn diagnose(&self, fault: &cp::Fault) -> (Cause, String) {
+        let (address, access) = (fault.address.0, fault.access);
         let Some(mapping) = self.mapping_at(address) else {
             return (Cause::Unmapped, lock(&self.vm).explain_hole(address));
         };
@@ -191,6 +192,14 @@ impl Job {
         } else if !mapping.allows(access) {
             let why = format!("{name} is mapped there without that permission");
             (Cause::Permission, why)
+        } else if matches!(fault.client, Client::Shader)
+            && sign_extend(address) != address
+            && bo.host_address().is_ok()
+        {
+            // The page tables would have let it through, so the shader core refused it.
+            let why =
+                format!("{name} is mapped there, but the shader's address was not sign-extended");
+            (Cause::Unmapped, why)
         } else {
             let why = format!("{name} was mapped too late, or the host has no memory for it");
             (Cause::Unmapped, why)
@@ -247,7 +256,7 @@ impl cp::Submission for Job {
 
     /// Records the fault; no fence hears of it (gmc_v11_0_process_interrupt).
     fn fault(&self, fault: cp::Fault) {
-        let (cause, why) = self.diagnose(fault.address.0, fault.access);
+        let (cause, why) = self.diagnose(&fault);
         let write = fault.access == Access::Write;
         lock(&self.vm).fault = InfoFault {
             addr: fault.address.0 & ADDRESS_MASK & !(PAGE - 1),

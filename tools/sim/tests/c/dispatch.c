@@ -163,3 +163,21 @@ CASE(memory_may_vanish_under_many_waves) {
     FAILS(wait_job(sequence, FOREVER), ETIME);
     SAID("the host unmapped or protected userptr memory");
 }
+
+CASE_ON("gfx1100:linux=6.1:job-timeout-ms=250", linux_6_1_cannot_kill_an_endless_shader_alone) {
+    open_gpu();
+    struct buffer data = new_buffer(PAGE, GTT, 0, RW);
+    struct job *job = launch(prepare(SPIN, 1, data), 1);
+    emit_write(job, data.va + 8, 1);
+    FAILS(run(job), ECANCELED);
+    SAID("the GPU was reset");
+    CHECK(data.words[2] == 0 && context_flags() & AMDGPU_CTX_QUERY2_FLAGS_VRAMLOST);
+}
+
+CASE(a_shaders_address_needs_its_sign_extension) {
+    open_gpu();
+    struct buffer data = new_buffer(PAGE, GTT, 0, RW);
+    data.va &= 0xffffffffffff;
+    CHECK(run(launch(prepare(SPIN, 1, data), 1)) == 0 && data.words[1] == 0);
+    SAID("is mapped there, but the shader's address was not sign-extended");
+}
