@@ -110,13 +110,13 @@ pub fn sdwa(r: &mut Reader, inst: &mut VectorInst, codes: &mut [u32; 2]) -> Resu
         rest: Rest::Zero,
     };
     let (mut abs, mut neg) = (0, 0);
-    for index in 0..op.sources.len().min(2) {
+    for (index, code) in codes.iter_mut().enumerate().take(op.sources.len()) {
         let byte = word >> (16 + 8 * index);
         sdwa.sources[index] = field(byte & 7, bit(byte, 3))?;
         neg |= bits(byte, 4, 4) << index;
         abs |= bits(byte, 5, 5) << index;
         if bit(byte, 7) {
-            codes[index] -= FIRST_VGPR;
+            *code -= FIRST_VGPR;
         }
     }
     if let Some(ty) = op.result {

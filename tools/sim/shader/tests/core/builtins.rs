@@ -303,6 +303,65 @@ fn integer_functions_are_exact_at_every_width() {
     check(&cases, &[(32, "-O3"), (64, "-O2"), (32, "-O2 uniform")]);
 }
 
+/// These compile to SDWA, packed instructions and half-register writes, which differ the most
+/// between generations. Each reference gives one component from those of `a` and `b`.
+#[test]
+fn vector_components_stay_apart() {
+    type Reference = fn(i128, i128) -> i128;
+    let functions: [(&str, Reference); 4] = [
+        ("a * b + a", |a, b| a * b + a),
+        ("max(a, b) - (a >> 3)", |a, b| a.max(b) - (a >> 3)),
+        (
+            "a < b ? a ^ b : a - b",
+            |a, b| if a < b { a ^ b } else { a - b },
+        ),
+        (
+            "TO_INT(fma(TO_FLOAT(a >> SHIFT), -TO_FLOAT(b >> SHIFT), TO_FLOAT(b >> SHIFT)))",
+            |a, b| b - a * b,
+        ),
+    ];
+    let mut cases = Vec::new();
+    for (ty, float) in [
+        ("char", "half"),
+        ("uchar", "float"),
+        ("short", "half"),
+        ("int", "float"),
+    ] {
+        let (bits, count) = (width(ty), 64 / width(ty));
+        for (expression, reference) in functions {
+            // Operands of four bits keep float results exact.
+            let shift = if expression.contains("SHIFT") {
+                bits - 4
+            } else {
+                0
+            };
+            let expression = expression
+                .replace("TO_INT", &format!("convert_{ty}{count}_sat"))
+                .replace("TO_FLOAT", &format!("convert_{float}{count}"))
+                .replace("SHIFT", &shift.to_string());
+            let reversed = &"76543210"[8 - count as usize..];
+            cases.push(Case {
+                input: "ulong",
+                output: "ulong",
+                expression: format!(
+                    "({{ {ty}{count} a = as_{ty}{count}(x), b = as_{ty}{count}(y).s{reversed}; as_ulong({expression}); }})"
+                ),
+                accepts: Box::new(move |[x, y, _], result| {
+                    let part = |word: u64, index: u32| integer_value(word >> (bits * index), ty);
+                    (0..count).all(|index| {
+                        let exact = reference(part(x, index) >> shift, part(y, count - 1 - index) >> shift);
+                        let expected = if shift == 0 { exact } else { saturate(exact, ty) };
+                        part(result, index) == integer_value(expected as u64, ty)
+                    })
+                }),
+            });
+        }
+    }
+    for isa in Isa::ALL {
+        check_on(isa, &Vec::from_iter(&cases), &[(wave_sizes(isa)[0], "-O3")]);
+    }
+}
+
 #[test]
 fn conversions_round_and_saturate() {
     type Rounding = fn(f64) -> f64;

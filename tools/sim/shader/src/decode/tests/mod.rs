@@ -230,7 +230,9 @@ fn check(isa: Isa) {
         .filter(|name| !confirmed.contains_key(*name) && !name.starts_with("v_dual"));
     assert_eq!(Vec::from_iter(unknown), [&""; 0], "unknown to LLVM");
     for (name, &runs) in &confirmed {
-        assert_eq!(runs, is_modelled(name), "whether {name} runs");
+        // The only message that is modelled came with gfx11.
+        let expected = is_modelled(name) && (*name != "s_sendmsg" || isa.generation() >= Gfx11);
+        assert_eq!(runs, expected, "whether {name} runs");
     }
     check_renames(&valid, isa, lanes);
     let running = confirmed.values().filter(|&&runs| runs).count();
