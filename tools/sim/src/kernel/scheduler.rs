@@ -215,7 +215,7 @@ fn conclude(job: &Job, sequence: u64, outcome: std::result::Result<(), Hang>) ->
     let timeout = job.device.config.job_timeout;
     // A halted job may have had nothing left but its shader.
     let outcome = outcome.and_then(|()| match job.halted() {
-        true => Err(Hang::Stuck("its last packet".into())),
+        true => Err(Hang::Stuck("its last packet")),
         false => Ok(()),
     });
     let Err(hang) = outcome else {
