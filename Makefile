@@ -45,15 +45,15 @@ test:
 conformance:
 	scripts/setup conformance
 	$(MAKE) --no-print-directory build headers
-	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test outside --test mesa -- --nocapture
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace --test outside --test mesa -- --nocapture
 	"$(OUT)/rescl" run --sim gfx1100 -- clpeak --kernel-latency | grep 'latency.* us'
 
 test-every-gpu:
 	scripts/setup conformance
 	$(MAKE) --no-print-directory build
 	for gpu in $(GPUS); do \
-		RESCL_TEST_GPU=$$gpu RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test opencl \
-			--test outside -- --skip sample --skip applications:: || exit; \
+		RESCL_TEST_GPU=$$gpu RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace \
+			--test opencl --test outside -- --nocapture --skip ::a_sample_ --skip applications:: || exit; \
 	done
 
 lint: $(RUFF)
