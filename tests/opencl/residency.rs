@@ -82,7 +82,10 @@ fn svm_is_host_memory_at_its_own_address_and_uncached_if_fine_grain() {
     with_gpu(|gpu| {
         let (fine, coarse) = (gpu.svm(&[0]), gpu.allocate::<u32>(0, MIB));
         gpu.queue.run(gpu.kernel(ADD).set(&[&fine, &coarse]), 1);
-        assert_eq!(number(&mapping_of(fine.ptr())["flags"]) & MTYPE, UNCACHED);
+        // On gfx12, uncached accesses to one address can pass each other.
+        let expected = if tested_gpu().starts_with("gfx12") { 0 } else { UNCACHED };
+        assert_eq!(number(&mapping_of(fine.ptr())["flags"]) & MTYPE, expected);
+        assert_eq!(number(&mapping_of(coarse.ptr())["flags"]) & MTYPE, 0);
         assert!(number(&mapping_of(coarse.ptr())["size"]) >= 4 * MIB as u64);
     });
 }
