@@ -115,6 +115,10 @@ pub(super) fn complete(
                 line = with_attribute(&line, SMALL_GROUPS).into();
             }
         } else if line.starts_with("declare ") {
+            // The back end would crash on the call before the linker could miss the kernel.
+            if let Some(name) = global_name(&line).filter(|_| line.contains(" amdgpu_kernel ")) {
+                return Err(format!("the kernel `{name}` is called, but not defined"));
+            }
             let own = global_name(&line).and_then(|symbol| replacements.definition(&line, symbol));
             line = own.map_or(line, Cow::Owned);
         } else if line.starts_with("attributes ") {

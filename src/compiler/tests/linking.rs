@@ -54,7 +54,10 @@ fn objects_and_libraries_link_after_a_round_trip() {
 #[test]
 fn missing_and_repeated_symbols_are_named() {
     let (caller, callee) = (object(CALLER, ""), object(CALLEE, ""));
+    let kernel_caller = "kernel void twice(int); kernel void k() { twice(1); }";
     for outcome in [
+        link_with(&[&object(kernel_caller, "")], ""),
+        build_with(&UNCACHED, kernel_caller, ""),
         link_with(&[&caller], ""),
         link_with(&[&callee, &callee], ""),
         build_with(&UNCACHED, CALLER, ""),
