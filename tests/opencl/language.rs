@@ -253,6 +253,16 @@ fn half_precision_trigonometry_is_correctly_rounded_where_the_libraries_are_not(
 }
 
 #[test]
+fn tgamma_far_below_zero_is_tiny_and_not_zero() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel("kernel void k(global float4 *x) { *x = tgamma(*x); }");
+        let x = gpu.svm(&[-31.359375_f32, -36.25, 5.0, -0.0]);
+        gpu.queue.run(kernel.set(&[&x]), 1);
+        assert_eq!(x[..], [1.22072e-34, -4.855e-42, 24.0, f32::NEG_INFINITY]);
+    });
+}
+
+#[test]
 fn the_roots_of_sinpi_and_cospi_have_the_specified_signs() {
     with_gpu(|gpu| {
         let kernel = gpu.kernel(

@@ -22,7 +22,7 @@ impl Replacements {
                 &format!("vstore_half3{rounding}"),
                 first,
             ),
-            None if first.is_float => self.trigonometry(symbol, name, first),
+            None if first.is_float => self.math(symbol, name, first),
             None => signed_arithmetic(symbol, name, first),
         }
     }
@@ -65,7 +65,7 @@ impl Replacements {
     }
 
     /// Calls the library's scalar function for each element, and mends what it gives.
-    fn trigonometry(&mut self, symbol: &str, name: &str, number: Number) -> Option<String> {
+    fn math(&mut self, symbol: &str, name: &str, number: Number) -> Option<String> {
         // `#` stands for the element's number.
         let (own, element) = (number.name(), number.element());
         let (computed, operands, mend): (_, &[_], _) = match (name, number.bits) {
@@ -74,6 +74,12 @@ impl Replacements {
                 Number { bits: 32, ..number },
                 if name == "sin" { &["a"] } else { &["a", "b"] },
                 "%mended# = fptrunc float %raw# to half".into(),
+            ),
+            // Below -30, a product overflows on the way and the result is zero.
+            ("tgamma", 32) => (
+                Number { bits: 64, ..number },
+                &["a"],
+                "%mended# = fptrunc double %raw# to float".into(),
             ),
             // Their zeros have the wrong sign at every other root.
             ("cospi", _) => (
