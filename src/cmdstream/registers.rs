@@ -63,7 +63,7 @@ registers! {
     COMPUTE_START_X @ 0xB810 {}
     COMPUTE_NUM_THREAD_X @ 0xB81C {
         num_thread_full: 0..13,
-        num_thread_partial: 16..29,
+        num_thread_partial: 16..32,
     }
     COMPUTE_PERFCOUNT_ENABLE @ 0xB82C {}
     COMPUTE_PGM_LO @ 0xB830 {}
