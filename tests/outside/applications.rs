@@ -33,6 +33,10 @@ fn clblast_routines_in_every_precision() {
             [" test(s) passed", " test(s) skipped", " test(s) failed"].map(totals);
         println!("{routine}: passed {passed:?}, skipped {skipped:?}, failed {failed:?}");
         assert!(passed.len() >= 3 && !passed.contains(&0), "{report}");
-        assert_eq!([skipped, failed], [(); 2].map(|()| vec![0; passed.len()]), "{report}");
+        assert_eq!(failed, vec![0; passed.len()], "{report}");
+        // xgemm tries every leading dimension with every size, and skips those that are too small.
+        let is_invalid_gemm = |counts| [(234, 278), (516, 636)].contains(&counts);
+        let is_expected = |counts: (u32, u32)| counts.1 == 0 || is_invalid_gemm(counts);
+        assert!(passed.into_iter().zip(skipped).all(is_expected), "{report}");
     }
 }
