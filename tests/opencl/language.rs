@@ -253,6 +253,26 @@ fn half_precision_trigonometry_is_correctly_rounded_where_the_libraries_are_not(
 }
 
 #[test]
+fn signed_integers_become_halves_in_every_rounding_mode() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+             kernel void k(global half *out, global int *n) {
+                 out[0] = convert_half_rtn((short)n[0]);
+                 out[1] = convert_half_rte(n[1]);
+                 out[2] = convert_half_rtz((float)n[1]);
+                 vstore3(convert_half3_rtz(vload3(0, n + 1)), 1, out);
+                 vstore2(convert_half2_rtp(convert_long2(vload2(1, n))), 3, out);
+             }",
+        );
+        let (out, n) = (gpu.svm(&[0_u16; 8]), gpu.svm(&[-32_767, 40_031, i32::MAX, i32::MIN]));
+        gpu.queue.run(kernel.set(&[&out, &n]), 1);
+        // -32768, 40032, 40000; 40000, 65504, -65504; infinity, -65504.
+        assert_eq!(out[..], [0xf800, 0x78e3, 0x78e2, 0x78e2, 0x7bff, 0xfbff, 0x7c00, 0xfbff]);
+    });
+}
+
+#[test]
 fn tgamma_far_below_zero_is_tiny_and_not_zero() {
     with_gpu(|gpu| {
         let kernel = gpu.kernel("kernel void k(global float4 *x) { *x = tgamma(*x); }");

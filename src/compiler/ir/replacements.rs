@@ -14,6 +14,9 @@ impl Replacements {
     /// What takes the place of a built-in's declaration, if the libraries' version will not do.
     pub fn definition(&mut self, declaration: &str, symbol: &str) -> Option<String> {
         let (name, codes) = demangle(symbol)?;
+        if name.starts_with("convert_half") && name.contains("_rt") {
+            return self.signed_to_half(symbol, name, codes);
+        }
         let first = Number::first_in(codes)?;
         match name.strip_prefix("vstorea_half3") {
             Some(rounding) => self.store_three_halves(
@@ -34,6 +37,36 @@ impl Replacements {
             .into_iter()
             .filter(|(callee, _)| !declared.contains(&callee.as_str()));
         missing.map(|(_, declaration)| declaration + "\n")
+    }
+
+    /// The libraries clamp to 16 bits first, and round a `short` the wrong way. A float is exact
+    /// throughout the range of a half.
+    fn signed_to_half(&mut self, symbol: &str, name: &str, codes: &str) -> Option<String> {
+        let signed = [('s', 16), ('i', 32), ('l', 64)];
+        let (vector, bits) = (signed.into_iter())
+            .find_map(|(code, bits)| Some((codes.strip_suffix(code)?, bits)))?;
+        let callee = format!("_Z{}{name}{vector}f", name.len());
+        let float = Number::first_in(&format!("{vector}f"))?;
+        let [integer, half, float] =
+            [(bits, false), (16, true), (32, true)].map(|(bits, is_float)| {
+                Number {
+                    bits,
+                    is_float,
+                    ..float
+                }
+                .name()
+            });
+        let text = define(
+            &format!("{half} @{symbol}({integer} %value)"),
+            &format!(
+                "%exact = sitofp {integer} %value to {float}
+  %rounded = call {half} @{callee}({float} %exact)
+  ret {half} %rounded"
+            ),
+        );
+        let declaration = format!("declare {half} @{callee}({float})");
+        self.callees.insert(callee, declaration);
+        Some(text)
     }
 
     /// The libraries store four halves, and so overwrite the one after the three.
