@@ -91,14 +91,29 @@ fn linux_6_1_runs_kernels() {
     });
 }
 
+fn run_into_the_time_out(gpu: &Gpu) {
+    let endless = gpu.kernel("kernel void k(volatile global int *p) { while (!*p) {} }");
+    let flag = gpu.svm(&[0]);
+    let event = gpu.queue.launch(endless.set(&[&flag]), 1, &[]).unwrap();
+    assert_eq!(event.failure(), CL_OUT_OF_RESOURCES);
+}
+
 #[test]
 fn on_linux_6_1_a_kernel_that_was_killed_does_not_complete() {
     Machine::new("gfx1030:linux=6.1:job-timeout-ms=1000").with_gpu(|gpu| {
-        let endless = gpu.kernel("kernel void k(volatile global int *p) { while (!*p) {} }");
-        let flag = gpu.svm(&[0]);
-        let event = gpu.queue.launch(endless.set(&[&flag]), 1, &[]).unwrap();
-        assert_eq!(event.failure(), CL_OUT_OF_RESOURCES);
+        run_into_the_time_out(gpu);
         assert_holds(&CONTEXT_ERRORS.so_far()[0], "time-out");
+    });
+}
+
+#[test]
+fn before_linux_6_7_a_reset_that_sets_no_fence_error_loses_the_context() {
+    Machine::new("GPU:drm-minor=54:job-timeout-ms=1000").with_gpu(|gpu| {
+        run_into_the_time_out(&Gpu::open());
+        let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
+        let event = gpu.queue.launch(kernel.set(&[&data]), 1, &[]).unwrap();
+        assert_eq!(event.failure(), CL_OUT_OF_RESOURCES);
+        assert_holds(&CONTEXT_ERRORS.so_far()[1], "was reset");
     });
 }
 
