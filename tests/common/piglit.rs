@@ -20,6 +20,18 @@ pub fn all_tests() -> BTreeMap<String, String> {
     pairs.map(|(name, command)| (name.into(), command.into())).collect()
 }
 
+/// The entries of a list of expected results.
+pub fn listed(list: &str) -> impl Iterator<Item = Finding> {
+    let lines = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let pairs = lines.map(|line| line.split_once(' ').expect("a result and a name"));
+    pairs.map(|(result, name)| (result.into(), name.into()))
+}
+
+/// A finding's name, less its subtest.
+pub fn test_of(name: &str) -> &str {
+    name.split_once(" / ").map_or(name, |(test, _)| test)
+}
+
 pub struct Report {
     /// piglit's record of each test, by name.
     pub tests: serde_json::Map<String, Value>,
@@ -59,12 +71,8 @@ impl Report {
     /// Of the tests that ran, the results other than a pass are those in `list`, and no others.
     #[track_caller]
     pub fn assert_matches(&self, list: &str) {
-        let lines = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let expected: BTreeSet<Finding> = lines
-            .map(|line| line.split_once(' ').expect("a result and a name"))
-            .filter(|(_, name)| self.tests.contains_key(name.split(" / ").next().unwrap()))
-            .map(|(result, name)| (result.into(), name.into()))
-            .collect();
+        let expected: BTreeSet<_> =
+            listed(list).filter(|(_, name)| self.tests.contains_key(test_of(name))).collect();
         let found = self.tests.iter().flat_map(|(name, test)| findings_of(name, test)).collect();
         let surprises: Vec<_> = BTreeSet::difference(&found, &expected).collect();
         let outdated: Vec<_> = expected.difference(&found).collect();

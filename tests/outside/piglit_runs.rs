@@ -2,11 +2,11 @@
 
 use crate::common::{runs_all, simulated_gpus, tested_gpu};
 use crate::outside::has_complaint;
-use crate::piglit::{Report, all_tests};
+use crate::piglit::{Report, all_tests, listed, test_of};
 
 const EXPECTED: &str = include_str!("piglit-expected.txt");
 /// Of the generated tests, which differ mostly in their types, a sample takes one in this many.
-const GENERATED_STEP: usize = 6;
+const GENERATED_STEP: usize = 4;
 /// The sample on each further GPU takes one program test in this many.
 const OTHER_GPU_STEP: usize = 32;
 
@@ -29,7 +29,11 @@ fn every_test_passes_or_has_its_listed_result() {
             || generated.next().unwrap() % GENERATED_STEP == 0
     };
     let chosen: Vec<_> = all_tests().into_iter().filter(is_chosen).map(|(name, _)| name).collect();
-    assert!(chosen.len() > 250, "piglit lists only {chosen:?}");
+    assert!(chosen.len() > 300, "piglit lists only {chosen:?}");
+    // A report is compared only with the entries of its own tests.
+    for (_, name) in listed(EXPECTED) {
+        assert!(chosen.iter().any(|test| test == test_of(&name)), "{name} is listed, but not run");
+    }
     check(&tested_gpu(), &chosen);
 }
 
