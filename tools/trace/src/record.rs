@@ -1,0 +1,305 @@
+//! The records of a trace. They are stored by position: a new field goes last, with a default,
+//! and any change raises `VERSION`.
+//!
+//! The driver chooses all numbers. Each kind of number is unique within a process, and never
+//! reused. Times are nanoseconds of `CLOCK_MONOTONIC`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::finding::Report;
+use crate::stack::Module;
+
+/// A call stack, from `Recorder::stack`. 0 is none.
+pub type StackId = u32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    Context(Context),
+    /// Comes before the first allocation that it holds.
+    BufferObject(BufferObject),
+    Allocation(Allocation),
+    /// The program let go of the allocation. Queued commands may still hold the memory.
+    Free {
+        allocation: u64,
+        stack: StackId,
+    },
+    ExecInfo(ExecInfo),
+    /// Written at the enqueue.
+    Launch(Launch),
+    /// Written just before the GPU is given the work, so that a hang leaves it in the trace.
+    Submission(Submission),
+    Completion(Completion),
+
+    // This crate writes the rest by itself.
+    Process(Process),
+    Module {
+        id: u32,
+        module: Module,
+    },
+    /// Return addresses as a module's id and an address in its file, innermost first.
+    Stack {
+        id: StackId,
+        sites: Vec<(u32, u64)>,
+    },
+    Finding {
+        id: u32,
+        report: Box<Report>,
+    },
+    /// The finding happened once more.
+    Repeat {
+        finding: u32,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub command: Vec<String>,
+    /// The release of rescl that wrote the records.
+    pub release: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Context {
+    pub id: u64,
+    pub devices: Vec<Device>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// LLVM's name, such as `gfx1100`.
+    pub chip: String,
+    pub backend: Backend,
+    /// The render node's path.
+    pub node: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    Drm,
+    Kfd,
+}
+
+/// The unit of residency. It may hold many allocations.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BufferObject {
+    pub id: u64,
+    /// As the GPU sees it.
+    pub address: u64,
+    pub size: u64,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Place {
+    Vram,
+    Gtt,
+    /// The process's own pages.
+    Userptr,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: u64,
+    pub context: u64,
+    pub kind: MemoryKind,
+    /// What the program was given for SVM, and otherwise what a kernel sees.
+    pub address: u64,
+    /// As asked for.
+    pub size: u64,
+    pub buffer_object: u64,
+    /// The program's pointer, for a `CL_MEM_USE_HOST_PTR` buffer.
+    pub host_address: Option<u64>,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MemoryKind {
+    CoarseSvm,
+    FineSvm,
+    Buffer,
+    HostPointerBuffer,
+    Driver,
+}
+
+/// One successful `clSetKernelExecInfo`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExecInfo {
+    pub kernel: String,
+    pub value: ExecInfoValue,
+    pub stack: StackId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ExecInfoValue {
+    SvmPointers(PointerSet),
+    DevicePointers(PointerSet),
+    FineGrainSystem(bool),
+}
+
+/// Written once, however many launches use it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PointerSet {
+    pub id: u64,
+    /// Allocations.
+    pub members: Vec<u64>,
+    /// Pointers into no allocation.
+    pub strays: Vec<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub number: u64,
+    pub kernel: String,
+    pub queue: u64,
+    /// One value for each dimension.
+    pub global: Vec<u64>,
+    pub local: Vec<u32>,
+    pub arguments: Vec<Argument>,
+    /// The exec-info sets in force.
+    pub sets: Vec<u64>,
+}
+
+/// An argument that is a pointer or a buffer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Argument {
+    pub index: u32,
+    pub pointer: u64,
+    /// `None` for NULL and for system memory.
+    pub allocation: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub id: u64,
+    pub context: u64,
+    /// An index into the context's devices.
+    pub device: u32,
+    pub queue: u64,
+    pub launches: Vec<u64>,
+    /// The indirect buffer, and where the GPU reads it.
+    pub commands: Vec<u32>,
+    pub commands_address: u64,
+    /// What must be resident. Entries may overlap.
+    pub needs: Vec<Need>,
+    /// The length of the BO list that Linux was given. KFD has none.
+    pub listed: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Need {
+    Allocation(u64, Reason),
+    /// The set's members, less those freed before the first of these launches to use it was
+    /// enqueued.
+    Set(u64),
+    /// `RESCL_RESIDENCY=all`: the context's SVM allocations that were made before the submission,
+    /// less those freed before its first launch was enqueued.
+    AllSvm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Argument(u32),
+    Code,
+    Scratch,
+    Printf,
+    Commands,
+    /// Any other memory of the driver's, such as a ring or a fence.
+    Driver,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub submission: u64,
+    pub outcome: Outcome,
+    /// For the launches whose start and end the GPU's clock took.
+    pub timings: Vec<Timing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Completed,
+    Fault {
+        page: u64,
+        write: bool,
+    },
+    /// A time-out, a reset or a refusal, in words.
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub launch: u64,
+    pub start: u64,
+    pub end: u64,
+}
+
+impl MemoryKind {
+    pub fn is_svm(self) -> bool {
+        matches!(self, Self::CoarseSvm | Self::FineSvm)
+    }
+}
+
+impl fmt::Display for MemoryKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::CoarseSvm => "coarse-grain SVM",
+            Self::FineSvm => "fine-grain SVM",
+            Self::Buffer => "buffer",
+            Self::HostPointerBuffer => "host-pointer buffer",
+            Self::Driver => "driver memory",
+        })
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Drm => "drm",
+            Self::Kfd => "kfd",
+        })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Vram => "VRAM",
+            Self::Gtt => "GTT",
+            Self::Userptr => "userptr",
+        })
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Argument(index) => write!(f, "argument {index}"),
+            Self::Code => f.write_str("code"),
+            Self::Scratch => f.write_str("scratch"),
+            Self::Printf => f.write_str("printf buffer"),
+            Self::Commands => f.write_str("IB and kernel arguments"),
+            Self::Driver => f.write_str("the driver's own"),
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Completed => f.write_str("completed"),
+            Self::Fault { page, write } => {
+                let access = if *write { "write" } else { "read" };
+                write!(f, "page fault on a {access} in the page at {page:#x}")
+            }
+            Self::Failed(reason) => write!(f, "failed: {}", crate::text::Plain(reason)),
+        }
+    }
+}
