@@ -9,3 +9,6 @@ pub mod hw;
 mod log;
 mod mm;
 mod runtime;
+
+/// The release, and the commit that this library was built from.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("RESCL_COMMIT"), ")");

@@ -42,7 +42,7 @@ fn identity(device: &runtime::Device, name: cl_device_info) -> Option<Info> {
         CL_DEVICE_PROFILE => Info::text(PROFILE),
         CL_DEVICE_VERSION => Info::text(VERSION),
         CL_DEVICE_NUMERIC_VERSION => Info::of(make_version(3, 0, 0)),
-        CL_DRIVER_VERSION => Info::text(env!("CARGO_PKG_VERSION")),
+        CL_DRIVER_VERSION => Info::text(crate::VERSION),
         // The form that the query must have, with a date that claims nothing.
         CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => Info::text("v0000-01-01-00"),
         CL_DEVICE_EXTENSIONS => extension_names(device.extensions()),
