@@ -61,7 +61,7 @@ lint: $(RUFF)
 	"$(RUFF)" check --no-cache tests
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
-	shellcheck scripts/* .ci/run
+	shellcheck scripts/* .ci/run tests/cts/stand-in.sh
 	$(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null examples/svm_tree.c
 
 # Debian 12 has no ruff.

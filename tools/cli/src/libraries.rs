@@ -11,8 +11,7 @@ const SIMULATOR: &str = "librescl_sim.so";
 
 /// Looks beside the executable, as in a build tree, then in `../lib/rescl`, as when installed.
 pub fn find(name: &str) -> Result<PathBuf, String> {
-    let executable =
-        env::current_exe().map_err(|error| format!("cannot find my own executable: {error}"))?;
+    let executable = own_executable()?;
     let beside = executable.with_file_name(name);
     let installed = executable.with_file_name("../lib/rescl").join(name);
     beside
@@ -81,6 +80,21 @@ pub fn preload_simulator(command: &mut Command) -> Result<(), String> {
         join(&env::var_os("LD_PRELOAD").unwrap_or_default(), entry),
     );
     Ok(())
+}
+
+/// Prepares `program` to see only rescl, on the simulated GPUs in `sim` or else on the machine's.
+pub fn command_on(sim: Option<&str>, program: &Path) -> Result<Command, String> {
+    let mut command = Command::new(program);
+    show_only(&mut command, &find(DRIVER)?)?;
+    if let Some(spec) = sim {
+        preload_simulator(&mut command)?;
+        command.env("RESCL_SIM", spec);
+    }
+    Ok(command)
+}
+
+pub fn own_executable() -> Result<PathBuf, String> {
+    env::current_exe().map_err(|error| format!("cannot find my own executable: {error}"))
 }
 
 /// Leaves out empty entries, which in a search path would mean the current directory.

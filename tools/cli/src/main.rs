@@ -1,7 +1,11 @@
 //! The `rescl` command.
 
+mod child;
+mod cts;
 mod devices;
 mod libraries;
+mod machine;
+mod opencl;
 mod run;
 mod sim;
 
@@ -11,7 +15,7 @@ use clap::Parser;
 
 /// An OpenCL driver for AMD GPUs on the amdgpu kernel interface.
 #[derive(Parser)]
-#[command(name = "rescl", version)]
+#[command(name = "rescl", version = rescl::VERSION)]
 enum Cli {
     /// Run a program with only this OpenCL driver visible.
     Run(run::Run),
@@ -20,6 +24,11 @@ enum Cli {
     /// Ask about the simulator.
     #[command(subcommand)]
     Sim(sim::Sim),
+    /// Run the Khronos conformance tests, and report on them.
+    #[command(subcommand)]
+    Cts(cts::Cts),
+    #[command(hide = true, name = machine::COMMAND)]
+    DescribeMachine,
 }
 
 fn main() -> ExitCode {
@@ -27,5 +36,7 @@ fn main() -> ExitCode {
         Cli::Run(run) => run.exec(),
         Cli::Devices => devices::list(),
         Cli::Sim(sim::Sim::List) => sim::list(),
+        Cli::Cts(cts) => cts.execute(),
+        Cli::DescribeMachine => machine::print(),
     }
 }

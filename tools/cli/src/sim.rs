@@ -11,6 +11,12 @@ pub enum Sim {
     List,
 }
 
+/// Checks the value of a `--sim` option.
+pub fn checked(spec: &str) -> Result<String, String> {
+    rescl_sim_config::parse(spec).map_err(|error| error.to_string())?;
+    Ok(spec.to_owned())
+}
+
 pub fn list() -> ExitCode {
     match write_list(&mut io::stdout().lock()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {

@@ -1,0 +1,110 @@
+//! Expectations, summaries, JUnit XML and the journal's format.
+
+use super::*;
+
+#[test]
+fn outcomes_are_compared_with_expectations() {
+    let bench = Bench::new(&[("a", "fail pass skip idle")]);
+    bench.run("", 1);
+    let exact = bench.read("cts-results/outcomes.txt");
+    for (expectations, unexpected) in [
+        (&exact[..], ""),
+        ("a/* skipped, not-executed,passed\nfail crashed,failed # why", ""),
+        ("", "a/fail failed a/idle not-executed a/skip skipped"),
+        (&format!("{exact}a/pass failed"), "a/pass passed"),
+        (&format!("{exact}a/fail crashed"), "a/fail failed"),
+    ] {
+        bench.write("expected", expectations);
+        let summary = bench.run("--expect expected", i32::from(!unexpected.is_empty())).stdout;
+        let entries = summary.split_once("Unexpected:").unwrap_or_default().1;
+        let entries = entries.lines().filter(|line| line.starts_with("  a/"));
+        let words = entries.flat_map(|line| line.trim().split([' ', ':']).take(2));
+        assert_eq!(words.collect::<Vec<_>>().join(" "), unexpected, "{expectations}");
+    }
+    holds(&bench.run("--expect cts-results/outcomes.txt", 3).stderr, "a copy of it");
+}
+
+#[test]
+fn without_expectations_skips_are_no_failure() {
+    Bench::new(&[("a", "pass skip idle")]).run("", 0);
+}
+
+#[test]
+fn expectations_are_read_as_editors_save_them() {
+    let bench = Bench::new(&[("a", "fail skip")]);
+    bench.run("", 1);
+    bench.write("expected", b"\xef\xbb\xbfa/fail\tfailed \r\n\r\n# caf\xe9\r\n  a/skip skipped");
+    bench.report("cts-results --expect expected", 0);
+    for (text, message) in [
+        (&b"\xff\xfea\0"[..], "UTF-16"),
+        (b"\r\na/fail", "expected:2: expected a test and an outcome"),
+        (b"a/fail broken", "expected:1: \"broken\" is none of passed, failed"),
+        (b"a/[ failed", "expected:1: a/["),
+    ] {
+        bench.write("expected", text);
+        holds(&bench.report("cts-results --expect expected", 3).stderr, message);
+    }
+}
+
+#[test]
+fn shards_add_up_to_the_whole() {
+    let bench = Bench::new(&[("a", "fail pass"), ("b", "skip")]);
+    let whole = totals(&bench.run("", 1).stdout);
+    for (shard, status) in [(1, 1), (2, 0), (3, 0), (4, 0)] {
+        bench.run(&format!("--shard {shard}/4"), status);
+    }
+    let shards =
+        |list: &[u8]| list.iter().map(|i| format!("cts-results-{i}-of-4 ")).collect::<String>();
+    assert_eq!(totals(&bench.report(&shards(&[4, 2, 3, 1]), 1).stdout), whole);
+    holds(&bench.report(&shards(&[2, 3]), 3).stdout, "UNFINISHED");
+    holds(&bench.report(&shards(&[2, 2]), 3).stderr, "a/pass is in both");
+}
+
+#[test]
+fn junit_xml_parses_and_names_what_was_tested() {
+    const READER: &str = "import sys, xml.etree.ElementTree as tree
+root = tree.parse(sys.argv[1]).getroot()
+print(*(root.get(count) for count in ('tests', 'failures', 'errors', 'skipped')))
+for fact in root.iter('property'): print(fact.get('name'), fact.get('value'))
+for case in root.iter('testcase'): print(case.get('name'), *(f'{e.tag} {e.text}' for e in case))";
+    let bench = Bench::new(&[("a", "crash fail idle pass")]);
+    let summary = bench.run("", 1).stdout;
+    let mut python = Command::new("python3");
+    python.args(["-c", READER]).arg(bench.path("cts-results/junit.xml"));
+    let parsed = Outcome::of(&mut python).succeeded().stdout;
+    assert!(parsed.starts_with("4 1 1 1\n"), "{parsed}");
+    for part in
+        ["crash error", "fail failure", "<b>&\"", "]]> is wrong", "idle skipped", "\npass\n"]
+    {
+        holds(&parsed, part);
+    }
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    for report in [&parsed, &summary] {
+        for fact in ["gfx1100", "yes (gfx1100)", kernel.trim(), rescl::VERSION] {
+            holds(report, fact);
+        }
+    }
+}
+
+#[test]
+fn a_journal_of_version_1_is_read_and_others_are_refused() {
+    let bench = Bench::new(&[]);
+    let sample = fs::read_to_string(Path::new(HERE).join("journal-v1.jsonl")).unwrap();
+    bench.write("journal.jsonl", &sample);
+    let summary = bench.report(". --junit merged.xml", 3).stdout;
+    let expected =
+        "1 passed, 1 failed, 1 crashed, 1 timed-out, 1 skipped, 1 not-executed, 1 not-run";
+    assert_eq!(totals(&summary), expected);
+    holds(&summary, "Simulated    no");
+    holds(&bench.read("merged.xml"), "tests=\"7\" failures=\"1\" errors=\"3\" skipped=\"2\"");
+    for (journal, message) in [
+        (sample.replace("\"version\":1", "\"version\":2"), "version 2"),
+        (sample.replacen("\"start\"", "\"interrupt\"", 1), "line 2 is damaged"),
+        (sample.replacen("\"test\":\"a", "\"test\":\"z", 1), "line 2 is damaged"),
+        ("hello\n".into(), "not the journal of a CTS run"),
+        (String::new(), "not the journal of a CTS run"),
+    ] {
+        bench.write("journal.jsonl", journal);
+        holds(&bench.report(".", 3).stderr, message);
+    }
+}

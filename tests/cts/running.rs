@@ -1,0 +1,96 @@
+//! Selecting, running and judging tests.
+
+use super::*;
+
+#[test]
+fn every_way_to_end_is_told_apart() {
+    let tests = "pass partial fail silent lucky crash flaky skip idle";
+    let bench = Bench::new(&[("a", tests)]);
+    let run = bench.run("", 1);
+    let expected = "2 passed, 3 failed, 1 crashed, 1 flaky, 1 skipped, 1 not-executed";
+    assert_eq!(totals(&run.stdout), expected);
+    let summary = bench.read("cts-results/summary.txt");
+    assert_eq!(totals(&summary), expected);
+    for line in [
+        "a/crash crashed: signal: 11",
+        "a/fail failed: ERROR: <b>",
+        "a/silent failed: it ended without reporting a result",
+        "a/lucky failed: rescl-sim: error: a hazard",
+        "a/idle not-executed: Requested SVM level",
+        "9 of 9 tests run, 5 unexpected.",
+    ] {
+        holds(&summary, line);
+    }
+    assert!(!summary.contains('\x1b'));
+    holds(&run.stdout, "[8/9, about ");
+}
+
+#[test]
+fn a_test_that_hangs_is_killed_with_its_children() {
+    let bench = Bench::new(&[("a", "hang")]);
+    assert_eq!(totals(&bench.run("--timeout 2 --retries 0", 1).stdout), "1 timed-out");
+    eventually("they end", || bench.read("cts/a/pids").split_whitespace().all(has_ended));
+}
+
+#[test]
+fn only_a_failure_is_run_again_and_traced() {
+    let bench = Bench::new(&[("a", "fail pass skip")]);
+    let mut command = bench.run_command("--retries 2 -- -w");
+    let run = ending_with(1, command.env("RESCL_TRACE", bench.path("inherited")));
+    let calls =
+        "fail -w trace=\nfail -w trace=yes\nfail -w trace=yes\npass -w trace=\nskip -w trace=\n";
+    assert_eq!(bench.read("cts/a/calls"), calls);
+    holds(&run.stdout, "cts-results/logs/a/fail.2.trace");
+    assert_eq!(bench.read("cts-results/logs/a/fail.2.trace"), "trace\n");
+}
+
+#[test]
+fn tests_are_selected_by_suite_and_name() {
+    let bench = Bench::new(&[("SVM", "one two"), ("api", "one three"), ("math", "sin")]);
+    fs::rename(bench.path("cts/math/test_math"), bench.path("cts/math/test_bruteforce")).unwrap();
+    for (options, expected) in [
+        ("", "api/one api/three bruteforce/sin svm/one svm/two"),
+        ("--suite SVM,math", "bruteforce/sin svm/one svm/two"),
+        ("--suite brute*", "bruteforce/sin"),
+        ("--test one", "api/one svm/one"),
+        ("--test t* --skip svm/*", "api/three"),
+        ("--test svm/one --test sin", "bruteforce/sin svm/one"),
+        ("--shard 2/2", "api/three svm/one"),
+    ] {
+        let listed = bench.run(&format!("--list {options}"), 0).stdout;
+        assert_eq!(listed.trim().replace('\n', " "), expected, "{options}");
+    }
+    assert!(!bench.path("cts-results").exists());
+}
+
+#[test]
+fn mistakes_are_named_before_anything_is_written() {
+    let bench = Bench::new(&[("a", "pass"), ("old", "")]);
+    for (options, status, message) in [
+        ("", 3, "test_old --list names no tests"),
+        ("--suite b", 3, "no suite is named b; there are a, old"),
+        ("--skip old/* --test pas", 3, "no test is named pas"),
+        ("--skip *", 3, "leaves no test"),
+        ("--suite a --expect absent", 3, "absent: No such file"),
+        ("--suite a --results cts", 3, "holds other files"),
+        ("--shard 0/2", 2, "I from 1 to N"),
+        ("--shard 3/2", 2, "I from 1 to N"),
+        ("--timeout 0", 2, "--timeout"),
+    ] {
+        holds(&bench.run(options, status).stderr, message);
+    }
+    fs::create_dir(bench.path("empty")).unwrap();
+    holds(&ending_with(3, &mut bench.command("cts run empty")).stderr, "no test_* executable");
+    let mut without_gpu = bench.command("cts run cts --suite a --sim none");
+    holds(&ending_with(3, &mut without_gpu).stderr, "no usable GPU");
+    assert!(!bench.path("cts-results").exists() && !bench.path("cts/a/calls").exists());
+}
+
+#[test]
+fn a_tests_name_stays_a_name() {
+    let bench = Bench::new(&[("a", "skip/../../../x#[$(y)")]);
+    bench.run("", 0);
+    assert_eq!(fs::read_dir(bench.path("cts-results/logs/a")).unwrap().count(), 2);
+    fs::copy(bench.path("cts-results/outcomes.txt"), bench.path("expected")).unwrap();
+    bench.report("cts-results --expect expected", 0);
+}

@@ -1,0 +1,194 @@
+//! Runs one test once, and judges it by its exit status, its own report and its log.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use super::journal::Start;
+use super::outcome::{Attempt, Outcome};
+use super::suites::Suite;
+use super::{about, selection};
+use crate::child::{self, Ending};
+use crate::libraries;
+
+/// A test whose last words before it passes hold one of these gave up without testing.
+const GIVING_UP: [&str; 8] = [
+    "not executed",
+    "not run",
+    "skipping test",
+    "skipping the test",
+    "test skipped",
+    "implicitly pass",
+    "not supported",
+    "does not support",
+];
+/// Unless they hold one of these, with which it leaves out only a part.
+const IN_PART: [&str; 4] = [
+    "skipping half",
+    "skipping double",
+    "skipping long",
+    "remainder",
+];
+const MAX_REASON_CHARS: usize = 200;
+
+pub struct Conditions<'a> {
+    pub sim: Option<&'a str>,
+    pub arguments: &'a [String],
+    pub limit: Duration,
+    /// Absolute, since a test runs in its suite's directory.
+    pub results: &'a Path,
+}
+
+/// Gives nothing if the user interrupted it.
+pub fn run(
+    suite: &Suite,
+    start: &Start,
+    conditions: &Conditions,
+) -> Result<Option<Attempt>, String> {
+    let name = selection::split(&start.test).1;
+    let log = conditions.results.join(&start.log);
+    let own_report = log.with_extension("json");
+    let output = create(&log).map_err(about(&log))?;
+    let mut command = libraries::command_on(conditions.sim, &suite.executable)?;
+    command
+        // The CTS copies this into its JSON without escaping it.
+        .arg0(suite.executable.file_name().unwrap_or_default())
+        .arg(name)
+        .args(conditions.arguments)
+        .current_dir(suite.directory())
+        .env("CL_CONFORMANCE_RESULTS_FILENAME", &own_report)
+        .env_remove("RESCL_TRACE")
+        .stdout(output.try_clone().map_err(about(&log))?)
+        .stderr(output);
+    if let Some(trace) = &start.trace {
+        command.env("RESCL_TRACE", conditions.results.join(trace));
+    }
+    let began = Instant::now();
+    let ending = child::run(&mut command, conditions.limit).map_err(about(&suite.executable))?;
+    let seconds = began.elapsed().as_millis() as f64 / 1000.0;
+    let limit = conditions.limit.as_secs();
+    let (outcome, reason) = match ending {
+        Ending::Interrupted => return Ok(None),
+        Ending::TimedOut => (Outcome::TimedOut, format!("still running after {limit} s")),
+        Ending::Stuck => (
+            Outcome::TimedOut,
+            "stuck in the kernel, and cannot be killed".into(),
+        ),
+        Ending::Exited(status) => {
+            let log = Log::read(&log, name).map_err(about(&log))?;
+            judge(status, &reported_results(&own_report), log)
+        }
+    };
+    Ok(Some(Attempt {
+        outcome,
+        reason: reason.chars().take(MAX_REASON_CHARS).collect(),
+        seconds,
+        log: start.log.clone(),
+        trace: start
+            .trace
+            .clone()
+            .filter(|trace| conditions.results.join(trace).exists()),
+        dangerous: matches!(ending, Ending::Stuck),
+    }))
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    File::create(path)
+}
+
+/// The "pass", "fail" and "skip" in the file that the CTS writes as it ends.
+fn reported_results(path: &Path) -> Vec<String> {
+    #[derive(Default, serde::Deserialize)]
+    struct Report {
+        results: BTreeMap<String, String>,
+    }
+    let report: Report =
+        serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default();
+    report.results.into_values().collect()
+}
+
+fn judge(status: ExitStatus, results: &[String], log: Log) -> (Outcome, String) {
+    let all_are = |wanted: &[&str]| {
+        results
+            .iter()
+            .all(|result| wanted.contains(&result.as_str()))
+    };
+    if status.signal().is_some() {
+        (Outcome::Crashed, status.to_string())
+    } else if let Some(complaint) = log.simulator_complaint {
+        (Outcome::Failed, complaint)
+    } else if !status.success() || !all_are(&["pass", "skip"]) {
+        (
+            Outcome::Failed,
+            log.first_error.unwrap_or(status.to_string()),
+        )
+    } else if results.is_empty() {
+        (
+            Outcome::Failed,
+            "it ended without reporting a result".into(),
+        )
+    } else if all_are(&["skip"]) {
+        (Outcome::Skipped, log.last_words)
+    } else if gave_up(&log.last_words) {
+        (Outcome::NotExecuted, log.last_words)
+    } else {
+        (Outcome::Passed, String::new())
+    }
+}
+
+fn gave_up(words: &str) -> bool {
+    let words = words.to_lowercase();
+    let holds = |phrase: &&str| words.contains(phrase);
+    GIVING_UP.iter().any(holds) && !IN_PART.iter().any(holds)
+}
+
+#[derive(Default)]
+struct Log {
+    /// The simulator found a mistake that the test may not have noticed.
+    simulator_complaint: Option<String>,
+    first_error: Option<String>,
+    /// The test's own last line, between the harness's `NAME...` and its verdict.
+    last_words: String,
+}
+
+impl Log {
+    fn read(path: &Path, name: &str) -> io::Result<Self> {
+        let opening = format!("{name}...");
+        let verdicts = [
+            format!("{name} passed"),
+            format!("{name} test not supported"),
+        ];
+        let (mut log, mut is_inside) = (Self::default(), false);
+        for line in BufReader::new(File::open(path)?).split(b'\n') {
+            let line = line?;
+            let line = String::from_utf8_lossy(&line);
+            let line = line.trim();
+            for complaint in ["rescl-sim: error:", "rescl-sim: VM fault"] {
+                if let Some(start) = line.find(complaint) {
+                    log.simulator_complaint
+                        .get_or_insert_with(|| line[start..].to_owned());
+                }
+            }
+            if line.contains("ERROR") || line.contains("FAILED") {
+                log.first_error.get_or_insert_with(|| line.to_owned());
+            }
+            // A test's last message need not end its line.
+            let before_verdict = verdicts
+                .iter()
+                .find_map(|verdict| line.strip_suffix(verdict));
+            let words = before_verdict.unwrap_or(line).trim();
+            if is_inside && !words.is_empty() && !words.starts_with("rescl: ") {
+                words.clone_into(&mut log.last_words);
+            }
+            let is_over =
+                before_verdict.is_some() || line.starts_with(&format!("{name} skipped ("));
+            is_inside = (is_inside || line == opening) && !is_over;
+        }
+        Ok(log)
+    }
+}
