@@ -4,10 +4,10 @@ use super::*;
 
 #[test]
 fn every_way_to_end_is_told_apart() {
-    let tests = "pass partial fail silent lucky crash flaky skip idle";
+    let tests = "pass mostly partial lacking fail silent lucky crash flaky skip idle";
     let bench = Bench::new(&[("a", tests)]);
     let run = bench.run("", 1);
-    let expected = "2 passed, 3 failed, 1 crashed, 1 flaky, 1 skipped, 1 not-executed";
+    let expected = "3 passed, 3 failed, 1 crashed, 1 flaky, 1 skipped, 2 not-executed";
     assert_eq!(totals(&run.stdout), expected);
     let summary = bench.read("cts-results/summary.txt");
     assert_eq!(totals(&summary), expected);
@@ -17,12 +17,12 @@ fn every_way_to_end_is_told_apart() {
         "a/silent failed: it ended without reporting a result",
         "a/lucky failed: rescl-sim: error: a hazard",
         "a/idle not-executed: Requested SVM level",
-        "9 of 9 tests run, 5 unexpected.",
+        "11 of 11 tests run, 5 unexpected.",
     ] {
         holds(&summary, line);
     }
     assert!(!summary.contains('\x1b'));
-    holds(&run.stdout, "[8/9, about ");
+    holds(&run.stdout, "[10/11, about ");
 }
 
 #[test]

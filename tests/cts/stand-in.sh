@@ -35,6 +35,8 @@ skip*)
     finish skip "test not supported"
     ;;
 idle*) printf 'Requested SVM level not supported by any device, test not executed.' ;;
+lacking*) echo "cl_khr_priority_hints is not supported." ;;
+mostly*) printf 'float passed\nhalf not supported\n' ;;
 partial*) echo "Extension cl_khr_fp16 not supported; skipping half tests." ;;
 flaky*) [ -e seen ] || { touch seen && finish fail FAILED; } ;;
 silent*) exit 0 ;;

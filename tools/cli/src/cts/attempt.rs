@@ -16,17 +16,17 @@ use crate::child::{self, Ending};
 use crate::libraries;
 
 /// A test whose last words before it passes hold one of these gave up without testing.
-const GIVING_UP: [&str; 8] = [
+const GIVING_UP: [&str; 6] = [
     "not executed",
     "not run",
     "skipping test",
     "skipping the test",
     "test skipped",
     "implicitly pass",
-    "not supported",
-    "does not support",
 ];
-/// Unless they hold one of these, with which it leaves out only a part.
+/// So did one that said nothing but such things.
+const LACKING: [&str; 3] = ["not supported", "does not support", "unsupported"];
+/// With these a test leaves out only a part.
 const IN_PART: [&str; 4] = [
     "skipping half",
     "skipping double",
@@ -134,17 +134,16 @@ fn judge(status: ExitStatus, results: &[String], log: Log) -> (Outcome, String) 
         )
     } else if all_are(&["skip"]) {
         (Outcome::Skipped, log.last_words)
-    } else if gave_up(&log.last_words) {
+    } else if log.gave_up() {
         (Outcome::NotExecuted, log.last_words)
     } else {
         (Outcome::Passed, String::new())
     }
 }
 
-fn gave_up(words: &str) -> bool {
+fn holds_any(words: &str, phrases: &[&str]) -> bool {
     let words = words.to_lowercase();
-    let holds = |phrase: &&str| words.contains(phrase);
-    GIVING_UP.iter().any(holds) && !IN_PART.iter().any(holds)
+    phrases.iter().any(|phrase| words.contains(phrase))
 }
 
 #[derive(Default)]
@@ -154,9 +153,16 @@ struct Log {
     first_error: Option<String>,
     /// The test's own last line, between the harness's `NAME...` and its verdict.
     last_words: String,
+    said_more_than_what_is_lacking: bool,
 }
 
 impl Log {
+    fn gave_up(&self) -> bool {
+        let only_lacks = !self.last_words.is_empty() && !self.said_more_than_what_is_lacking;
+        (only_lacks || holds_any(&self.last_words, &GIVING_UP))
+            && !holds_any(&self.last_words, &IN_PART)
+    }
+
     fn read(path: &Path, name: &str) -> io::Result<Self> {
         let opening = format!("{name}...");
         let verdicts = [
@@ -184,6 +190,7 @@ impl Log {
             let words = before_verdict.unwrap_or(line).trim();
             if is_inside && !words.is_empty() && !words.starts_with("rescl: ") {
                 words.clone_into(&mut log.last_words);
+                log.said_more_than_what_is_lacking |= !holds_any(words, &LACKING);
             }
             let is_over =
                 before_verdict.is_some() || line.starts_with(&format!("{name} skipped ("));
