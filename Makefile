@@ -3,6 +3,9 @@
 # make conformance     set the machine up, build, and run Debian's outside suites in full
 # make test-every-gpu  the same for the driver's tests and piglit, on each simulated GPU
 # make build           only build, in release mode
+# make install         set the machine up, build, and install; takes PREFIX, ICDDIR and DESTDIR
+# make uninstall       remove what that installed
+# make deb             set the machine up, build, and write a Debian package to target/
 
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
@@ -21,6 +24,7 @@ GPUS ?= gfx900 gfx90a gfx942 gfx1010 gfx1030 gfx1100 gfx1151 gfx1201
 CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
+.PHONY: install uninstall deb
 .PHONY: build demo test conformance test-every-gpu lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
@@ -31,6 +35,25 @@ build:
 examples:
 	mkdir -p "$(OUT)/examples"
 	$(CC) $(WARNINGS) $(CFLAGS) -o "$(OUT)/examples/svm_tree" examples/svm_tree.c -lOpenCL
+
+# Under sudo nothing is built: root would take over the build directory, and may have no cargo.
+# A packager who stages into DESTDIR has set the machine up already.
+install:
+ifneq ($(and $(SUDO_USER),$(filter 0,$(shell id -u))),)
+	@echo "Under sudo this installs what 'make build' last built."
+else
+	$(if $(DESTDIR),,scripts/setup demo)
+	$(MAKE) --no-print-directory build
+endif
+	scripts/install "$(OUT)"
+
+uninstall:
+	scripts/install --remove
+
+deb:
+	scripts/setup deb
+	$(MAKE) --no-print-directory build
+	scripts/deb "$(OUT)" "$(CARGO_TARGET_DIR)"
 
 demo:
 	scripts/setup demo

@@ -5,13 +5,14 @@ mod cts;
 mod devices;
 mod libraries;
 mod machine;
+mod manual;
 mod opencl;
 mod run;
 mod sim;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// An OpenCL driver for AMD GPUs on the amdgpu kernel interface.
 #[derive(Parser)]
@@ -29,6 +30,8 @@ enum Cli {
     Cts(cts::Cts),
     #[command(hide = true, name = machine::COMMAND)]
     DescribeMachine,
+    #[command(hide = true)]
+    WriteManual(manual::WriteManual),
 }
 
 fn main() -> ExitCode {
@@ -38,5 +41,6 @@ fn main() -> ExitCode {
         Cli::Sim(sim::Sim::List) => sim::list(),
         Cli::Cts(cts) => cts.execute(),
         Cli::DescribeMachine => machine::print(),
+        Cli::WriteManual(manual) => manual.execute(Cli::command()),
     }
 }

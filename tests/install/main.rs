@@ -1,0 +1,34 @@
+//! Installing, as far as it can be tested without root, and the first commands that a user runs.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod installing;
+
+use std::path::Path;
+use std::process::Command;
+
+use common::{Outcome, built};
+use tempfile::TempDir;
+
+const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Its name has a space, as users' paths do.
+fn scratch() -> TempDir {
+    TempDir::with_prefix_in("in stall ", env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+fn command(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+    command
+}
+
+#[track_caller]
+fn output_of(command: &mut Command) -> String {
+    Outcome::of(command).succeeded().stdout
+}
+
+#[track_caller]
+fn holds(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
