@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
@@ -83,10 +83,17 @@ impl Likeness {
 }
 
 impl Sink {
+    /// Creates the file at once, which tells `rescl run` that there was something to check.
     pub fn new(json: Option<PathBuf>, recorder: Option<&'static Recorder>) -> Self {
+        // The program may change directory.
+        let json = json.map(|file| path::absolute(&file).unwrap_or(file));
+        if let Some(path) = &json
+            && let Err(error) = open(path)
+        {
+            warn(format_args!("cannot write {}: {error}", path.display()));
+        }
         Self {
-            // The program may change directory.
-            json: json.map(|file| path::absolute(&file).unwrap_or(file)),
+            json,
             recorder,
             process: PerProcess::new(),
         }
@@ -149,7 +156,7 @@ impl Sink {
     }
 }
 
-fn append_json(path: &PathBuf, id: u32, finding: Option<Report>) -> io::Result<()> {
+fn append_json(path: &Path, id: u32, finding: Option<Report>) -> io::Result<()> {
     let mut line = serde_json::to_vec(&Line {
         version: JSON_VERSION,
         pid: std::process::id(),
@@ -157,6 +164,9 @@ fn append_json(path: &PathBuf, id: u32, finding: Option<Report>) -> io::Result<(
         finding,
     })?;
     line.push(b'\n');
-    let mut file = File::options().append(true).create(true).open(path)?;
-    file.write_all(&line)
+    open(path)?.write_all(&line)
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).open(path)
 }

@@ -1,0 +1,141 @@
+//! `rescl run --check`: gathers the findings of every process that the command starts.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use rescl_trace::FINDINGS_STATUS;
+use rescl_trace::finding::{JSON_VERSION, Line, Report};
+use rescl_trace::text::Count;
+use serde::Serialize;
+use tempfile::TempDir;
+
+pub struct Check {
+    /// Holds the file that the drivers append to.
+    directory: TempDir,
+    output: Option<PathBuf>,
+    document: Document,
+}
+
+#[derive(Serialize)]
+struct Document {
+    format: &'static str,
+    version: u32,
+    command: Vec<String>,
+    /// False until the command has ended.
+    finished: bool,
+    exit_code: Option<i32>,
+    signal: Option<i32>,
+    findings: Vec<Folded>,
+}
+
+#[derive(Serialize)]
+struct Folded {
+    pid: u32,
+    count: u64,
+    message: String,
+    fix: String,
+    text: String,
+    #[serde(flatten)]
+    finding: Report,
+}
+
+impl Check {
+    pub fn begin(command: &mut Command, output: Option<&Path>) -> Result<Self, String> {
+        let words = std::iter::once(command.get_program()).chain(command.get_args());
+        let document = Document {
+            format: "rescl-check",
+            version: JSON_VERSION,
+            command: words.map(|word| word.to_string_lossy().into()).collect(),
+            finished: false,
+            exit_code: None,
+            signal: None,
+            findings: Vec::new(),
+        };
+        let directory = path::absolute(std::env::temp_dir())
+            .and_then(|parent| TempDir::with_prefix_in("rescl-check-", parent))
+            .map_err(|error| format!("cannot make a temporary directory: {error}"))?;
+        let start = |file| super::start_output("--check-json", file, b"{", &document.to_json());
+        let check = Self {
+            directory,
+            output: output.map(start).transpose()?,
+            document,
+        };
+        command
+            .env("RESCL_CHECK", "1")
+            .env("RESCL_CHECK_JSON", check.lines());
+        Ok(check)
+    }
+
+    /// Writes the document, and returns the status to end with.
+    pub fn finish(mut self, status: ExitStatus) -> Result<ExitStatus, String> {
+        let lines = match fs::read(self.lines()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                eprintln!("rescl: nothing was checked, as no process used the driver");
+                Vec::new()
+            }
+            lines => lines.map_err(|error| format!("cannot read the findings: {error}"))?,
+        };
+        self.document = Document {
+            finished: true,
+            exit_code: status.code(),
+            signal: status.signal(),
+            findings: fold(&lines),
+            ..self.document
+        };
+        if let Some(file) = &self.output {
+            fs::write(file, self.document.to_json())
+                .map_err(|error| format!("--check-json {}: {error}", file.display()))?;
+        }
+        // A line that a dying process cut short is a finding too.
+        if !status.success() || lines.is_empty() {
+            return Ok(status);
+        }
+        let findings = Count(self.document.findings.len().max(1) as u64, "finding");
+        eprintln!("rescl: the command succeeded, but had {findings}");
+        Ok(ExitStatus::from_raw(i32::from(FINDINGS_STATUS) << 8))
+    }
+
+    fn lines(&self) -> PathBuf {
+        self.directory.path().join("findings.jsonl")
+    }
+}
+
+impl Document {
+    fn to_json(&self) -> Vec<u8> {
+        let mut json = serde_json::to_vec_pretty(self).expect("all keys are strings");
+        json.push(b'\n');
+        json
+    }
+}
+
+fn fold(lines: &[u8]) -> Vec<Folded> {
+    let mut findings: Vec<Folded> = Vec::new();
+    let mut latest = HashMap::new();
+    for line in lines.split(|&byte| byte == b'\n') {
+        let Ok(Line {
+            pid, id, finding, ..
+        }) = serde_json::from_slice(line)
+        else {
+            continue;
+        };
+        if let Some(finding) = finding {
+            latest.insert((pid, id), findings.len());
+            findings.push(Folded {
+                pid,
+                count: 0,
+                message: finding.headline(),
+                fix: finding.fix(),
+                text: finding.to_string(),
+                finding,
+            });
+        }
+        if let Some(&index) = latest.get(&(pid, id)) {
+            findings[index].count += 1;
+        }
+    }
+    findings
+}
