@@ -70,6 +70,8 @@ pub enum Event {
         address: u64,
         write: bool,
         cause: Cause,
+        #[serde(flatten)]
+        culprit: Option<rescl_sim_shader::Culprit>,
     },
     Violation {
         message: String,

@@ -371,7 +371,7 @@ impl Launch {
 
 /// An address that two registers hold in units of 256 bytes. Bits past the 48th are ignored:
 /// Mesa leaves them set (si_compute.c, si_switch_compute_shader).
-fn shifted_address(high: u32, low: u32) -> u64 {
+pub fn shifted_address(high: u32, low: u32) -> u64 {
     sign_extend(u64::from(high) << 40 | u64::from(low) << 8)
 }
 

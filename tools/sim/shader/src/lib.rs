@@ -2,6 +2,7 @@
 //! values, on real machine code. See docs/shader-core.md.
 
 mod code;
+mod culprit;
 mod decode;
 mod exec;
 mod float;
@@ -16,6 +17,7 @@ mod schedule;
 mod tlb;
 mod wave;
 
+pub use culprit::{Culprit, SourceLine};
 pub use interface::*;
 pub use observer::*;
 

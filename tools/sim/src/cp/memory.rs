@@ -24,6 +24,7 @@ impl<'a, S: Submission> Memory<'a, S> {
                 access,
                 client: Client::CommandProcessor,
                 origin: self.origin.into(),
+                culprit: None,
             });
             return None;
         };

@@ -114,6 +114,7 @@ pub struct Fault {
     pub client: Client,
     /// Who made the access, in words.
     pub origin: String,
+    pub culprit: Option<rescl_sim_shader::Culprit>,
 }
 
 /// Why a job will never reach its fence.

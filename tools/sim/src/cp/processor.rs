@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
-use rescl_sim_shader::{Access, Dispatch, GpuAddress, Stop};
+use rescl_sim_shader::{Access, Culprit, Dispatch, GpuAddress, Stop};
 
 use super::fields::CS_PARTIAL_FLUSH;
 use super::generation::APERTURES;
@@ -354,12 +354,14 @@ impl<'a, S: Submission> Processor<'a, S> {
             Err(Stop::Cancelled) => {}
             Err(Stop::Violation(text)) => return Err(Hang::Violation(text)),
             Err(Stop::Fault(fault)) => {
-                let (item, pc) = (fault.work_item, sign_extend(fault.pc.0));
+                let item = Culprit::of(&fault, &registers, self.job);
+                let pc = sign_extend(fault.pc.0);
                 self.job.fault(Fault {
                     address: fault.address,
                     access: fault.access,
                     client: Client::Shader,
                     origin: format!("{item} (pc {pc:#x}{})", unset()),
+                    culprit: Some(item),
                 });
             }
         }

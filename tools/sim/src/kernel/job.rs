@@ -283,6 +283,7 @@ impl cp::Submission for Job {
             address,
             write,
             cause,
+            culprit: fault.culprit,
         });
     }
 

@@ -100,7 +100,7 @@ CASE(a_faulting_shader_leaves_the_stream_running) {
     emit_write(job, after.va, 1);
     CHECK(run(job) == 0 && after.words[0] == 1);
     CHECK(last_fault().addr == ((data.va + PAGE) & 0xffffffffffff));
-    SAID("of group [16, 0, 0]");
+    SAID("work-item [1056, 0, 0] (local [32, 0, 0] of group [16, 0, 0])");
 
     data.handle = after.handle;
     CHECK(run(launch(prepare(STORE_IDS, 64, data), 1)) == 0);

@@ -1,6 +1,7 @@
 //! The core through its public interface, on code from LLVM's assembler and from clang.
 
 mod builtins;
+mod culprit;
 mod gpu;
 mod instructions;
 mod launches;

@@ -10,6 +10,9 @@ pub struct Program {
     file: Vec<u8>,
     pub isa: Isa,
     pub label: String,
+    pub global_offset: [u64; 3],
+    /// Whether the whole file is loaded too, behind the image.
+    pub load_file: bool,
 }
 
 impl Program {
@@ -56,6 +59,8 @@ impl Program {
             file: std::fs::read(path.join("kernel.co")).unwrap(),
             isa,
             label: format!("{isa} wave{lanes} {options}"),
+            global_offset: [0; 3],
+            load_file: false,
         }
     }
 
@@ -74,6 +79,10 @@ impl Program {
             let (start, data) = (segment.address() as usize, segment.data().unwrap());
             image.resize(image.len().max(start + segment.size() as usize), 0);
             image[start..][..data.len()].copy_from_slice(data);
+        }
+        if self.load_file {
+            image.resize(image.len().next_multiple_of(4096) + 4096, 0);
+            image.extend(&self.file);
         }
         let code = gpu.allocate(Kind::Code, &image);
 
@@ -105,6 +114,8 @@ impl Program {
             axes.iter()
                 .flat_map(|&at| ((global[at] % local[at]) as u16).to_le_bytes()),
         );
+        kernargs.resize(8 * arguments.len() + 40, 0);
+        kernargs.extend(self.global_offset.iter().flat_map(|at| at.to_le_bytes()));
         kernargs.resize(8 * arguments.len() + 256, 0);
         kernargs[8 * arguments.len() + 64] = 3;
         let kernargs = gpu.allocate(Kind::ReadOnly, &kernargs).address;
