@@ -2,6 +2,7 @@
 # make test            set the machine up, build, lint, and run every test
 # make conformance     set the machine up, build, and run Debian's outside suites in full
 # make test-every-gpu  the same for the driver's tests and piglit, on each simulated GPU
+# make bench           set the machine up, build, and measure; BENCH=... holds bench/run.py's arguments
 # make build           only build, in release mode
 # make install         set the machine up, build, and install; takes PREFIX, ICDDIR and DESTDIR
 # make uninstall       remove what that installed
@@ -25,6 +26,7 @@ CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
 .PHONY: install uninstall deb
+.PHONY: bench bench-programs
 .PHONY: build demo test conformance test-every-gpu lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
@@ -79,9 +81,23 @@ test-every-gpu:
 			--test opencl --test outside -- --nocapture --skip ::a_sample_ --skip applications:: || exit; \
 	done
 
-lint: $(RUFF)
-	"$(RUFF)" format --no-cache --check tests
-	"$(RUFF)" check --no-cache tests
+BENCH_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(filter-out bench/harness.c,$(wildcard bench/*.c)))
+
+bench:
+	scripts/setup bench
+	$(MAKE) --no-print-directory build bench-programs
+	bench/run.py --build "$(OUT)" $(BENCH)
+
+bench-programs: $(BENCH_PROGRAMS)
+
+$(OUT)/bench/%: bench/%.c bench/harness.c bench/harness.h
+	mkdir -p "$(@D)"
+	$(CC) $(WARNINGS) -Werror -O2 -g -rdynamic -o "$@" $< bench/harness.c -lOpenCL
+
+lint: $(RUFF) bench-programs
+	mypy --strict --cache-dir=/dev/null bench
+	"$(RUFF)" format --no-cache --check tests bench
+	"$(RUFF)" check --no-cache tests bench
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
 	shellcheck scripts/* .ci/run tests/cts/stand-in.sh

@@ -1,0 +1,221 @@
+#include "harness.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <time.h>
+
+enum { BATCHES = 5 };
+
+cl_device_id device;
+cl_context context;
+cl_command_queue queue;
+
+void die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    exit(1);
+}
+
+void check(cl_int status, const char *what)
+{
+    if (status != CL_SUCCESS)
+        die("%s: OpenCL error %d", what, status);
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        die("out of memory");
+    return memory;
+}
+
+size_t parse_count(const char *text)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > INT32_MAX)
+        die("'%s' is not a count from 1 to %d", text, INT32_MAX);
+    return count;
+}
+
+uint32_t next_random(void)
+{
+    static uint64_t state = 1;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return state >> 32;
+}
+
+void open_context(void)
+{
+    cl_platform_id platform;
+    CHECK(clGetPlatformIDs(1, &platform, NULL));
+    CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    context = CREATE(clCreateContext, NULL, 1, &device, NULL, NULL);
+}
+
+void open_queue(void)
+{
+    open_context();
+    queue = CREATE(clCreateCommandQueue, context, device, 0);
+}
+
+cl_kernel build_kernel(const char *source, const char *name)
+{
+    cl_program program = CREATE(clCreateProgramWithSource, context, 1, &source, NULL);
+    if (clBuildProgram(program, 1, &device, "", NULL, NULL) != CL_SUCCESS) {
+        static char log[1 << 16];
+        clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof log, log, NULL);
+        die("%s does not build:\n%s", name, log);
+    }
+    return CREATE(clCreateKernel, program, name);
+}
+
+cl_mem buffer_of(const void *contents, size_t bytes)
+{
+    return CREATE(clCreateBuffer, context, CL_MEM_COPY_HOST_PTR, bytes, (void *)contents);
+}
+
+void read_buffer(cl_mem buffer, void *to, size_t bytes)
+{
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, bytes, to, 0, NULL, NULL));
+}
+
+void launch(cl_kernel kernel, size_t items, size_t group)
+{
+    CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL));
+}
+
+bool verifying(void)
+{
+    const char *value = getenv("BENCH_NO_VERIFY");
+    return !value || strcmp(value, "1") != 0;
+}
+
+void expect(uint32_t got, uint32_t wanted, size_t index)
+{
+    if (got != wanted)
+        die("result %zu is %#x, not %#x", index, got, wanted);
+}
+
+static double seconds(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec + time.tv_nsec * 1e-9;
+}
+
+struct times now(void)
+{
+    double cpu = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    return (struct times){seconds(CLOCK_MONOTONIC), cpu};
+}
+
+struct times since(struct times start)
+{
+    double wall = seconds(CLOCK_MONOTONIC) - start.wall;
+    return (struct times){wall, seconds(CLOCK_PROCESS_CPUTIME_ID) - start.cpu};
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+struct times median(const struct times *samples, size_t count)
+{
+    double wall[count], cpu[count];
+    for (size_t i = 0; i < count; i++) {
+        wall[i] = samples[i].wall;
+        cpu[i] = samples[i].cpu;
+    }
+    qsort(wall, count, sizeof(double), compare_doubles);
+    qsort(cpu, count, sizeof(double), compare_doubles);
+    return (struct times){wall[count / 2], cpu[count / 2]};
+}
+
+void report(const char *name, double value)
+{
+    printf("%s %.9g\n", name, value);
+}
+
+void report_times(const char *name, struct times total, size_t operations)
+{
+    printf("%s_wall %.9g\n", name, total.wall / operations);
+    printf("%s_cpu %.9g\n", name, total.cpu / operations);
+}
+
+static atomic_ulong ioctls;
+static unsigned long ioctls_before;
+static int (*next_ioctl)(int, unsigned long, ...);
+
+__attribute__((constructor)) static void find_next_ioctl(void)
+{
+    next_ioctl = dlsym(RTLD_NEXT, "ioctl");
+}
+
+/* A program's own symbol comes before libc's and the simulator's, so every driver calls this. */
+int ioctl(int file, unsigned long request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    void *argument = va_arg(arguments, void *);
+    va_end(arguments);
+    atomic_fetch_add_explicit(&ioctls, 1, memory_order_relaxed);
+    return next_ioctl(file, request, argument);
+}
+
+/* With BENCH_STATS=DIRECTORY, the simulator writes its counts to a file there. */
+static void save_simulator_counts(const char *name)
+{
+    const char *directory = getenv("BENCH_STATS");
+    if (!directory)
+        return;
+    int (*control)(const char *) = dlsym(RTLD_DEFAULT, "rescl_sim_control");
+    char *command;
+    if (!control || asprintf(&command, "stats %s/%s.json", directory, name) < 0 || control(command))
+        die("BENCH_STATS: the simulator is absent, or cannot write to %s", directory);
+    free(command);
+}
+
+void begin_counting(void)
+{
+    save_simulator_counts("before");
+    ioctls_before = ioctls;
+}
+
+void end_counting(size_t operations)
+{
+    /* A driver that has made none at all uses no GPU, or goes around libc. */
+    if (ioctls)
+        report("ioctls", (double)(ioctls - ioctls_before) / operations);
+    report("operations", operations);
+    save_simulator_counts("after");
+}
+
+static void run_batch(void (*step)(size_t), size_t first, size_t count)
+{
+    for (size_t i = first; i < first + count; i++)
+        step(i);
+    CHECK(clFinish(queue));
+}
+
+size_t time_steps(void (*step)(size_t index), size_t count)
+{
+    struct times samples[BATCHES];
+    run_batch(step, 0, count);
+    begin_counting();
+    for (size_t batch = 0; batch < BATCHES; batch++) {
+        struct times start = now();
+        run_batch(step, (1 + batch) * count, count);
+        samples[batch] = since(start);
+    }
+    end_counting(BATCHES * count);
+    report_times("time", median(samples, BATCHES), count);
+    return (1 + BATCHES) * count;
+}

@@ -1,0 +1,172 @@
+"""What is measured, against what, and the target of each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from drivers import CLOVER, OCLGRIND, POCL, RESCL, Run
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One figure of one run. A time has a wall and a CPU variant, of which the user picks one."""
+
+    run: Run
+    key: str = "time"
+    unit: str = "s"
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str
+    holds: Callable[[float], bool]
+
+
+def at_most(limit: float) -> Target:
+    return Target(f"at most {limit:g}" if limit else "0", lambda value: value <= limit)
+
+
+def at_least(limit: float) -> Target:
+    return Target(f"at least {limit:g}", lambda value: value >= limit)
+
+
+def under(limit: float) -> Target:
+    return Target(f"under {limit:g}", lambda value: value < limit)
+
+
+def ratio(ours: float, theirs: float) -> float:
+    return ours / theirs
+
+
+def speed_up(ours: float, theirs: float) -> float:
+    return theirs / ours
+
+
+def excess(ours: float, theirs: float) -> float:
+    return max(ours - theirs, 0)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of the table. Its result is `ours` alone, or `ours` combined with `theirs`."""
+
+    work: str
+    ours: Figure
+    against: str = ""
+    theirs: Figure | None = None
+    target: Target | None = None
+    combine: Callable[[float, float], float] = ratio
+
+
+def launches(work: str, command: str, of_clover: float, ioctls: float) -> list[Line]:
+    ours, clover, pocl = (Run(driver, command) for driver in (RESCL, CLOVER, POCL))
+    return [
+        Line(work, Figure(ours), "Clover", Figure(clover), at_most(of_clover)),
+        Line(work, Figure(ours), "PoCL, which runs the kernels", Figure(pocl)),
+        Line(f"{work}: ioctls each", Figure(ours, "ioctls", ""), target=at_most(ioctls)),
+    ]
+
+
+def unchanged_set() -> list[Line]:
+    large, small = (Figure(Run(RESCL, f"pointer_set stream {n} 5000")) for n in (100_000, 1))
+    work = "Stream with an unchanged set of 100,000 allocations"
+    return [Line(work, large, "a set of 1", small, at_most(1.25))]
+
+
+def changed_set(size: int, count: int) -> Line:
+    run = Run(RESCL, f"pointer_set change {size} {count}")
+    work = f"`clSetKernelExecInfo`, launch and `clFinish`, {size:,} pointers"
+    return Line(work, Figure(run), "`qsort`", Figure(run, "qsort"), at_most(2))
+
+
+def allocation() -> list[Line]:
+    run, work = Run(RESCL, "svm_alloc 20000"), "`clSVMAlloc` and `clSVMFree`, 256 B"
+    return [
+        Line(work, Figure(run), "`malloc` and `free`", Figure(run, "malloc"), at_most(5)),
+        Line(f"{work}: ioctls each", Figure(run, "ioctls", ""), target=at_most(0)),
+    ]
+
+
+def relaunch(kind: str, what: str, key: str) -> Line:
+    ours, idle = (
+        Run(
+            RESCL,
+            f"relaunch {k} 1024 2",
+            execute=True,
+            always_simulated=True,
+            simulator_counts=True,
+        )
+        for k in (kind, "idle")
+    )
+    work = f"Relaunch over 1 GiB of {kind}-grain SVM: more {what}"
+    return Line(
+        work,
+        Figure(ours, key, ""),
+        "a launch without it",
+        Figure(idle, key, ""),
+        at_most(0),
+        excess,
+    )
+
+
+def cached_build() -> list[Line]:
+    ours, pocl = (Figure(Run(driver, "build", execute=True)) for driver in (RESCL, POCL))
+    return [Line("`clBuildProgram`, cached", ours, "PoCL", pocl, at_most(0.1))]
+
+
+def simulator(work: str, command: str, target: Target | None = None) -> list[Line]:
+    ours = Run(RESCL, f"compute {command} 9", execute=True, always_simulated=True)
+    oclgrind = Run(OCLGRIND, f"compute {command} 1")
+    work = f"Simulator, {work}: speed"
+    return [Line(work, Figure(ours), "Oclgrind", Figure(oclgrind), target, speed_up)]
+
+
+def footprint() -> list[Line]:
+    ours, clover, pocl = (
+        Figure(Run(d, "footprint"), "bytes", "MiB") for d in (RESCL, CLOVER, POCL)
+    )
+    work = "Host memory for the driver and a context"
+    return [
+        Line(f"{work}, MiB", ours, target=under(16)),
+        Line(work, ours, "Clover", clover),
+        Line(work, ours, "PoCL", pocl),
+    ]
+
+
+def overhead(setting: str, turn_on: Callable[[Run], Run]) -> list[Line]:
+    works = {
+        "stream with a set of 100": "pointer_set stream 100 1000",
+        "launch and `clFinish`": "launch finish 500",
+        "`clSVMAlloc` and `clSVMFree`": "svm_alloc 2000",
+    }
+    runs = {work: Run(RESCL, command) for work, command in works.items()}
+    return [
+        Line(f"`{setting}`: {work}", Figure(turn_on(run)), "without it", Figure(run))
+        for work, run in runs.items()
+    ]
+
+
+def long_wait() -> list[Line]:
+    share = Figure(Run(RESCL, "long_wait", execute=True), "share", "%")
+    return [Line("A long `clFinish`: % of a core", share, target=under(2))]
+
+
+ROWS: dict[str, list[Line]] = {
+    "stream": launches("Stream of small launches", "launch stream 5000", 0.33, 0.05),
+    "finish": launches("Launch and `clFinish`", "launch finish 1000", 0.8, 3),
+    "set": unchanged_set(),
+    "exec-info": [changed_set(1000, 101), changed_set(10_000, 31), changed_set(100_000, 9)],
+    "alloc": allocation(),
+    "relaunch": [
+        relaunch("coarse", "pages walked", "sim_userptr_pages_walked"),
+        relaunch("coarse", "bytes over the bus", "sim_bus_bytes"),
+        relaunch("fine", "pages walked", "sim_userptr_pages_walked"),
+    ],
+    "build": cached_build(),
+    "arithmetic": simulator("arithmetic kernel", "arithmetic 16384", at_least(100)),
+    "memory": simulator("memory-bound kernel", "memory 1048576"),
+    "gemm": simulator("GEMM", "gemm 128"),
+    "footprint": footprint(),
+    "check": overhead("RESCL_CHECK=1", lambda run: replace(run, check=True)),
+    "trace": overhead("RESCL_TRACE", lambda run: replace(run, trace=True)),
+    "wait": long_wait(),
+}

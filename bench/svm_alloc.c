@@ -1,0 +1,49 @@
+/* clSVMAlloc plus clSVMFree of 256 bytes, beside malloc plus free. */
+#include "harness.h"
+
+enum { BYTES = 256, BATCHES = 9 };
+
+/* Keeps the compiler from removing a pair. */
+static void *volatile pointer;
+
+static struct times time_svm(size_t count)
+{
+    struct times start = now();
+    for (size_t i = 0; i < count; i++) {
+        if (!(pointer = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0)))
+            die("clSVMAlloc fails");
+        clSVMFree(context, pointer);
+    }
+    return since(start);
+}
+
+static struct times time_malloc(size_t count)
+{
+    struct times start = now();
+    for (size_t i = 0; i < count; i++) {
+        if (!(pointer = malloc(BYTES)))
+            die("malloc fails");
+        free(pointer);
+    }
+    return since(start);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2)
+        die("usage: svm_alloc PAIRS");
+    size_t count = parse_count(argv[1]);
+    open_queue();
+    time_svm(count);
+    time_malloc(count);
+
+    struct times svm[BATCHES], heap[BATCHES];
+    begin_counting();
+    for (size_t batch = 0; batch < BATCHES; batch++) {
+        svm[batch] = time_svm(count);
+        heap[batch] = time_malloc(count);
+    }
+    end_counting(BATCHES * count);
+    report_times("time", median(svm, BATCHES), count);
+    report_times("malloc", median(heap, BATCHES), count);
+}
