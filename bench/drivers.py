@@ -66,7 +66,7 @@ class Machine:
 
     def settings(self, run: Run, files: Path) -> dict[str, str]:
         """The variables that a run sets. It may write to the directory `files`."""
-        settings = {}
+        settings: dict[str, str] = {}
         if self.simulates(run) and not run.execute:
             settings |= {"RESCL_SIM_NO_EXEC": "1", "BENCH_NO_VERIFY": "1"}
         if run.simulator_counts:
