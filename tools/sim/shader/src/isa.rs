@@ -29,7 +29,7 @@ pub struct Traits {
 }
 
 /// The bits of `COMPUTE_*` registers that are modelled, or that affect only timing. Among the
-/// others are PRIV, TRAP_PRESENT, the exception enables, TG_SPLIT, ordered append and RESTORE.
+/// others are TRAP_PRESENT, the exception enables, TG_SPLIT, ordered append and RESTORE.
 ///
 /// RSRC1.SGPRS is always among them. AMDGPUUsage reserves it since gfx10, but the register lists
 /// keep the field and LLVM 19 fills it.
@@ -94,6 +94,8 @@ const GFX11: Traits = Traits {
     scratch_granule: 256,
     accepted: AcceptedBits {
         initiator: 0x2_ac67,
+        // With PRIV, which tinygrad's ops_amd.py sets on these chips to work around CWSR.
+        rsrc1: 0xe5bf_ffff,
         rsrc3: 0x8000_03ff,
         tmpring_size: 0x07ff_ffff,
         ..GFX10.accepted

@@ -246,7 +246,7 @@ fn violations_in_registers_name_the_field() {
             |r| (r.dispatch_initiator, r.start[2]) = (1, 2),
             "COMPUTE_START_Z",
         ),
-        (|r| r.pgm_rsrc1 |= 1 << 20, "PGM_RSRC1"),
+        (|r| r.pgm_rsrc1 |= 1 << 22, "PGM_RSRC1"),
         (|r| r.pgm_rsrc1 |= 32, "VGPR count"),
         (|r| r.pgm_rsrc2 |= 17 << 1, "USER_SGPR"),
         (|r| r.pgm_rsrc2 |= 3 << 11, "TIDIG_COMP_CNT"),
