@@ -9,6 +9,7 @@ mod manual;
 mod opencl;
 mod run;
 mod sim;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -22,6 +23,9 @@ enum Cli {
     Run(run::Run),
     /// List the GPUs that the driver can use, or say why there is none (exit status 1).
     Devices,
+    /// Read what `rescl run --trace` recorded.
+    #[command(subcommand)]
+    Trace(trace::Command),
     /// Ask about the simulator.
     #[command(subcommand)]
     Sim(sim::Sim),
@@ -38,6 +42,7 @@ fn main() -> ExitCode {
     match Cli::parse() {
         Cli::Run(run) => run.exec(),
         Cli::Devices => devices::list(),
+        Cli::Trace(trace) => trace.run(),
         Cli::Sim(sim::Sim::List) => sim::list(),
         Cli::Cts(cts) => cts.execute(),
         Cli::DescribeMachine => machine::print(),

@@ -13,6 +13,7 @@ const CHUNK: usize = 64 << 10;
 const PAGE: u64 = 4096;
 /// The most bytes read of one allocation, so that a large array cannot starve the search.
 const REGION_BUDGET: u64 = 32 << 20;
+/// For all allocations of more than a chunk, and as much again for the rest.
 const TOTAL_BUDGET: u64 = 256 << 20;
 const MOST_NEARBY: usize = 24;
 /// The most neighbours kept of one allocation on the chain.
@@ -99,7 +100,7 @@ pub fn search(
         declared: VecDeque::new(),
         undeclared: VecDeque::new(),
         last: None,
-        budget: TOTAL_BUDGET,
+        budgets: [TOTAL_BUDGET; 2],
         complete: true,
     };
     for &(index, pointer) in arguments {
@@ -129,7 +130,7 @@ struct Search<'a> {
     undeclared: VecDeque<usize>,
     /// The step that hit the target.
     last: Option<Step>,
-    budget: u64,
+    budgets: [u64; 2],
     complete: bool,
 }
 
@@ -141,8 +142,9 @@ impl Search<'_> {
         read: &mut impl FnMut(&Region, u64, &mut [u8]) -> bool,
     ) {
         let region = self.regions[index];
-        let end = region.size.min(REGION_BUDGET).min(self.budget);
-        self.budget -= end;
+        let budget = &mut self.budgets[usize::from(region.size > CHUNK as u64)];
+        let end = region.size.min(REGION_BUDGET).min(*budget);
+        *budget -= end;
         self.complete &= end == region.size;
         let plausible = self.plausible();
         let first = region.address.wrapping_neg() % 8;

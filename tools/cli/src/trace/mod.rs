@@ -1,0 +1,141 @@
+//! `rescl trace`: reads what `rescl run --trace` recorded.
+
+mod export;
+mod model;
+mod pm4;
+mod report;
+mod residency;
+mod show;
+#[cfg(test)]
+mod tests;
+mod why;
+mod words;
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use rescl_trace::Reader;
+use rescl_trace::text::Count;
+
+use model::Trace;
+
+const NOT_IN_TRACE: u8 = 1;
+const FAILED: u8 = 2;
+
+#[derive(clap::Subcommand)]
+#[command(after_help = "\
+The exit status is 1 if the address or the submission is not in the trace, and 2 after an error.")]
+pub enum Command {
+    /// Print each submission: its launches, what is resident and why, and its PM4 packets.
+    Show {
+        file: PathBuf,
+        #[command(flatten)]
+        options: show::Options,
+    },
+    /// Tell the story of an address.
+    Why {
+        file: PathBuf,
+        /// In hexadecimal, as %p prints it
+        #[arg(value_parser = address)]
+        address: u64,
+    },
+    /// Write a timeline that Perfetto opens.
+    Export {
+        file: PathBuf,
+        /// Where to write [default: FILE.json]
+        #[arg(short, long)]
+        output: Option<PathBuf>,
+    },
+    /// Write one self-contained HTML page.
+    Report {
+        file: PathBuf,
+        /// Where to write [default: FILE.html]
+        #[arg(short, long)]
+        output: Option<PathBuf>,
+    },
+}
+
+fn address(text: &str) -> Result<u64, String> {
+    // gdb and the driver print 0x; debuggers and people also group digits.
+    let digits = text.trim().to_ascii_lowercase().replace(['_', '`'], "");
+    u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(&digits), 16)
+        .map_err(|_| "expected up to 16 hexadecimal digits, such as 0x7f3a2c001000".into())
+}
+
+impl Command {
+    pub fn run(self) -> ExitCode {
+        let outcome = match &self {
+            Self::Show { file, options } => {
+                print(file, |trace, out| show::write(trace, options, out))
+            }
+            Self::Why { file, address } => {
+                print(file, |trace, out| why::write(trace, *address, out))
+            }
+            Self::Export { file, output } => save(file, output, "json", export::write),
+            Self::Report { file, output } => save(file, output, "html", report::write),
+        };
+        match outcome {
+            Ok(true) => ExitCode::SUCCESS,
+            Ok(false) => NOT_IN_TRACE.into(),
+            Err(message) => {
+                eprintln!("rescl: {message}");
+                FAILED.into()
+            }
+        }
+    }
+}
+
+fn load(file: &Path) -> Result<Trace, String> {
+    let read = || -> Result<Trace, Box<dyn std::error::Error>> {
+        // A foreign file may be huge, so its start is judged first.
+        let (mut source, mut bytes) = (File::open(file)?, Vec::new());
+        (&mut source).take(64).read_to_end(&mut bytes)?;
+        Reader::new(&bytes)?;
+        source.read_to_end(&mut bytes)?;
+        Ok(Trace::read(&bytes)?)
+    };
+    let trace = read().map_err(|error| format!("{}: {error}", file.display()))?;
+    if trace.skipped > 0 {
+        let (file, skipped) = (file.display(), Count(trace.skipped as u64, "byte"));
+        eprintln!("rescl: {file} is cut short or damaged: skipped {skipped} and read the rest");
+    }
+    Ok(trace)
+}
+
+fn print(
+    file: &Path,
+    write: impl FnOnce(&Trace, &mut dyn Write) -> io::Result<bool>,
+) -> Result<bool, String> {
+    let trace = load(file)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&trace, &mut out).and_then(|found| out.flush().map(|()| found)) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(true),
+        result => result.map_err(|error| format!("cannot write the output: {error}")),
+    }
+}
+
+fn save(
+    file: &Path,
+    output: &Option<PathBuf>,
+    extension: &str,
+    write: fn(&Trace, &mut dyn Write) -> io::Result<()>,
+) -> Result<bool, String> {
+    let trace = load(file)?;
+    let output = (output.clone()).unwrap_or_else(|| file.with_added_extension(extension));
+    let inode = |path: &Path| fs::metadata(path).ok().map(|s| (s.dev(), s.ino()));
+    if inode(&output) == inode(file) {
+        return Err(format!("{} is the trace itself", output.display()));
+    }
+    let written = File::create(&output)
+        .map(BufWriter::new)
+        .and_then(|mut out| {
+            write(&trace, &mut out)?;
+            out.flush()
+        });
+    written.map_err(|error| format!("{}: {error}", output.display()))?;
+    eprintln!("rescl: wrote {}", output.display());
+    Ok(true)
+}

@@ -1,0 +1,69 @@
+// The trace as report.rs wrote it, and questions about it.
+
+// What a cell of the matrix shows; 0 is nothing. Where cells share a pixel, the highest wins.
+const [IDLE, DRIVER, ALL, SET, ARGUMENT] = [1, 2, 3, 4, 5];
+
+function rankOf(why) {
+  if (why.startsWith("argument")) return ARGUMENT;
+  if (why.startsWith("exec-info")) return SET;
+  return why.startsWith("RESCL_RESIDENCY") ? ALL : DRIVER;
+}
+
+function unpack(process) {
+  const { texts } = process;
+  const allocations = process.allocations.map(
+    ([id, address, size, kind, object, time, stack, free], index) => ({
+      index, id, address, size, time,
+      kind: texts[kind], object: texts[object], stack: texts[stack],
+      freed: free ? free[0] : Infinity, freeStack: free ? texts[free[1]] : "",
+    }));
+  const reason = (why) => ({ why: texts[why], rank: rankOf(texts[why]) });
+  const groups = process.groups.map(([why, members]) => ({ ...reason(why), members }));
+  const lists = process.lists.map((list) => list.map(([index, why]) => ({ ...reason(why), index })));
+  const submissions = process.submissions.map(
+    ([id, time, end, failure, list, uses, objects, bytes, launches]) => ({
+      id, time, end, failure: texts[failure], direct: lists[list], uses, objects, bytes, launches,
+    }));
+  const byId = new Map(allocations.map((allocation) => [allocation.id, allocation]));
+  return { ...process, allocations, groups, submissions, byId };
+}
+
+// The index of the first item for which `isPast` holds; it must hold for all later ones.
+function firstWhere(items, isPast) {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (isPast(items[middle])) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+function reasonsFor(process, submission, allocation) {
+  const reasons = submission.direct.filter(({ index }) => index === allocation.index);
+  for (const [group, since] of submission.uses) {
+    const { members } = process.groups[group];
+    const isMember = members[firstWhere(members, (index) => index >= allocation.index)] === allocation.index;
+    if (isMember && allocation.freed >= since && allocation.time <= submission.time) {
+      reasons.push(process.groups[group]);
+    }
+  }
+  return reasons.map(({ why }) => why);
+}
+
+// An address matches the allocation that holds it; other text is looked for in its description.
+function matcher(query) {
+  const text = query.trim().toLowerCase();
+  const address = /^(0x)?[0-9a-f]{9,16}$/.test(text) ? BigInt("0x" + text.replace("0x", "")) : null;
+  return (allocation) => {
+    if (text === "") return true;
+    const offset = address === null ? -1 : address - BigInt(allocation.address);
+    const words = `${allocation.address} ${allocation.kind} ${allocation.stack}`;
+    return (offset >= 0 && offset < allocation.size) || words.toLowerCase().includes(text);
+  };
+}
+
+function callerOf(allocation) {
+  return allocation.stack.split("\n", 1)[0].replace(/ at .*\//, " at ");
+}
+

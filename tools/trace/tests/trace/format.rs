@@ -1,0 +1,120 @@
+//! Reading whole, cut, damaged and foreign files.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use rescl_trace::{Entry, HEADER, ReadError, Reader, VERSION};
+
+use crate::sample;
+
+pub fn read(bytes: &[u8]) -> Result<(Vec<Entry>, usize), ReadError> {
+    let mut reader = Reader::new(bytes)?;
+    Ok(((&mut reader).collect::<Result<_, _>>()?, reader.skipped()))
+}
+
+/// The sample as this release writes it, and where each frame ends.
+fn encoded() -> (Vec<u8>, Vec<usize>) {
+    let mut bytes = HEADER.to_vec();
+    let entries = sample::entries();
+    let ends = entries.iter().map(|entry| {
+        entry.encode(&mut bytes);
+        bytes.len()
+    });
+    let ends = ends.collect();
+    (bytes, ends)
+}
+
+#[test]
+fn the_version_1_sample_still_reads() {
+    assert_eq!(read(sample::BYTES), Ok((sample::entries(), 0)));
+}
+
+#[test]
+fn what_is_written_changes_only_with_the_version() {
+    assert_eq!(HEADER, format!("rescl-trace {VERSION}\n").as_bytes());
+    assert_eq!(encoded().0 == sample::BYTES, VERSION == 1);
+}
+
+#[test]
+fn a_file_cut_anywhere_gives_its_whole_records() {
+    let ((bytes, ends), entries) = (encoded(), sample::entries());
+    for length in 1..bytes.len() {
+        let whole = ends.partition_point(|&end| end <= length);
+        let (found, skipped) = read(&bytes[..length]).unwrap();
+        assert_eq!(found, entries[..whole]);
+        assert_eq!(
+            skipped == 0,
+            length == HEADER.len() || ends.contains(&length)
+        );
+    }
+}
+
+#[test]
+fn records_behind_a_torn_write_are_read() {
+    let ((bytes, ends), mut entries) = (encoded(), sample::entries());
+    let torn = [&bytes[..ends[4] - 3], &bytes[ends[4]..]].concat();
+    entries.remove(4);
+    assert_eq!(read(&torn), Ok((entries, ends[4] - ends[3] - 3)));
+}
+
+#[test]
+fn other_files_and_newer_versions_are_refused() {
+    assert_eq!(read(b""), Err(ReadError::Empty));
+    for foreign in [
+        &b"\x7fELF"[..],
+        b"{}",
+        b"rescl-trace x\n",
+        b"rescl-trace 0\n",
+        &sample::BYTES[1..],
+    ] {
+        assert_eq!(read(foreign), Err(ReadError::Foreign));
+    }
+    assert_eq!(read(b"rescl-trace 99\nanything"), Err(ReadError::Newer(99)));
+    assert_eq!(
+        read(&[sample::BYTES, b"rescl-trace 99\n"].concat()),
+        Err(ReadError::Newer(99))
+    );
+}
+
+#[test]
+fn a_file_of_false_frames_is_not_summed_over_and_over() {
+    // Summing a megabyte for each of these would be 350 GB of work.
+    let head = [&b"\xc1REC"[..], &1_000_000u32.to_le_bytes(), &[0; 4]].concat();
+    let frames = head.repeat(350_000);
+    assert_eq!(
+        read(&[HEADER, &frames].concat()),
+        Ok((vec![], frames.len()))
+    );
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn damage_loses_exactly_the_records_that_it_hits(
+        hits in prop::collection::btree_map(HEADER.len()..sample::BYTES.len(), 1..=255u8, 0..12),
+    ) {
+        let (mut bytes, ends) = encoded();
+        let mut expected: Vec<_> = sample::entries().into_iter().map(Some).collect();
+        for (offset, change) in hits {
+            bytes[offset] ^= change;
+            expected[ends.partition_point(|&end| end <= offset)] = None;
+        }
+        prop_assert_eq!(read(&bytes).unwrap().0, Vec::from_iter(expected.into_iter().flatten()));
+    }
+
+    #[test]
+    fn a_frame_with_a_right_sum_and_a_wrong_body_costs_only_itself(
+        which: Index,
+        hits in prop::collection::vec(any::<(Index, u8)>(), 1..6),
+    ) {
+        let ((mut bytes, ends), entries) = (encoded(), sample::entries());
+        let frame = 1 + which.index(ends.len() - 1);
+        let (head, body) = bytes[ends[frame - 1]..ends[frame]].split_at_mut(12);
+        for (offset, byte) in hits {
+            body[offset.index(body.len())] = byte;
+        }
+        head[8..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+        let found = read(&bytes).unwrap().0;
+        prop_assert!(found.starts_with(&entries[..frame]) && found.ends_with(&entries[frame + 1..]));
+    }
+}
