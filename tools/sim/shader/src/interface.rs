@@ -73,7 +73,7 @@ pub struct Chip {
 /// Register values, unmodified, when DISPATCH_DIRECT or DISPATCH_INDIRECT executes.
 ///
 /// Each field is the `COMPUTE_*` register of that name. The core interprets and checks them all.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registers {
     pub dispatch_initiator: u32,
     /// The packet's three dimensions.

@@ -335,7 +335,12 @@ impl<'a, S: Submission> Processor<'a, S> {
         let registers = self.registers.for_dispatch(dim, initiator);
         let registers = registers.map_err(Hang::Violation)?;
         let (engine, origin) = (self.engine, self.origin);
-        let trace = Trace::new(self.job, engine.generation.has_gl1);
+        let trace = Trace::new(
+            self.job,
+            engine.generation.has_gl1,
+            &registers,
+            self.hazards.as_ref(),
+        );
         let (result, alone) = engine.alone_during(|| {
             engine.core.run(&Dispatch {
                 observer: self.hazards.as_ref().map(|_| &trace as _),

@@ -1,12 +1,11 @@
 //! What each cache may hold that is out of date, and what L2 has not written back.
 
-use std::collections::VecDeque;
-
 use rescl_sim_shader::Cache;
 
 use super::footprint::{Footprint, Origin};
 use super::ranges::Ranges;
-use super::{CACHES, Work, remember};
+use super::recent::{Entry, Recent};
+use super::{CACHES, Work};
 
 /// The smallest line of any cache (AMDGPUUsage; Mesa's tcc_cache_line_size).
 const LINE: u64 = 64;
@@ -16,12 +15,25 @@ struct State {
     unknown: bool,
     /// The lines filled since the last invalidation.
     held: Ranges,
-    stale: VecDeque<(Ranges, Origin)>,
+    stale: Recent<Stale>,
+}
+
+/// What one piece of work has outdated in a cache.
+struct Stale {
+    serial: u64,
+    origin: Origin,
+    ranges: Ranges,
+}
+
+impl Entry for Stale {
+    fn ranges(&self) -> usize {
+        self.ranges.len()
+    }
 }
 
 pub struct Caches {
     states: [State; CACHES.len()],
-    pub dirty: VecDeque<Dirty>,
+    pub dirty: Recent<Dirty>,
 }
 
 /// Writes of one piece of work that may still be in L2.
@@ -31,6 +43,12 @@ pub struct Dirty {
     pub ranges: Ranges,
     /// Those that the host could map.
     pub results: Ranges,
+}
+
+impl Entry for Dirty {
+    fn ranges(&self) -> usize {
+        self.ranges.len() + self.results.len()
+    }
 }
 
 pub struct StaleRead {
@@ -45,24 +63,25 @@ impl Caches {
         let state = |_| State {
             unknown: true,
             held: Ranges::default(),
-            stale: VecDeque::new(),
+            stale: Recent::default(),
         };
         Self {
             states: CACHES.map(state),
-            dirty: VecDeque::new(),
+            dirty: Recent::default(),
         }
     }
 
     pub fn stale_read(&self, footprint: &Footprint) -> Option<StaleRead> {
         let mut all = CACHES.into_iter().zip(&self.states).zip(&footprint.hits);
         all.find_map(|((cache, state), hits)| {
+            hits.first()?;
             // What the submission itself put into L2 is up to date.
             let own = |range: &_| cache == Cache::L2 && state.held.contains(range);
             let inherited = state.unknown.then(|| hits.iter().find(|range| !own(range)));
             let inherited = inherited.flatten().map(|range| (range.start, None));
             let (address, writer) = inherited.or_else(|| {
                 let mut stale = state.stale.iter().rev();
-                stale.find_map(|(ranges, by)| Some((hits.first_shared(ranges)?, Some(*by))))
+                stale.find_map(|it| Some((hits.first_shared(&it.ranges)?, Some(it.origin))))
             })?;
             Some(StaleRead {
                 cache,
@@ -76,6 +95,14 @@ impl Caches {
     pub fn record(&mut self, work: &Work) {
         CACHES.into_iter().for_each(|cache| self.fill(cache, work));
         self.soil(work);
+    }
+
+    /// For work that will be recorded again, as part of something larger.
+    pub fn retract(&mut self, work: &Work) {
+        for state in &mut self.states {
+            state.stale.retain(|entry| entry.serial != work.serial);
+        }
+        self.dirty.retain(|entry| entry.serial != work.serial);
     }
 
     fn fill(&mut self, cache: Cache, work: &Work) {
@@ -95,7 +122,11 @@ impl Caches {
             _ => footprint.changed.intersection(&state.held),
         };
         if !stale.is_empty() {
-            remember(&mut state.stale, (stale, work.origin));
+            state.stale.push(Stale {
+                serial: work.serial,
+                origin: work.origin,
+                ranges: stale,
+            });
         }
     }
 
@@ -108,23 +139,27 @@ impl Caches {
                 ranges: dirty.clone(),
                 results: dirty.intersection(results),
             };
-            remember(&mut self.dirty, entry);
+            self.dirty.push(entry);
         }
     }
 
     /// No cache operation waits for the work in `running`, which may yet undo it.
-    pub fn invalidate(&mut self, cache: Cache, running: &VecDeque<Work>) {
+    pub fn invalidate(&mut self, cache: Cache, running: &Recent<Work>) {
         self.states[cache as usize] = State {
             unknown: false,
             held: Ranges::default(),
-            stale: VecDeque::new(),
+            stale: Recent::default(),
         };
         running.iter().for_each(|work| self.fill(cache, work));
     }
 
     /// Writes back what work up to the number `serial` has left.
-    pub fn write_back(&mut self, serial: u64, running: &VecDeque<Work>) {
-        let is_running = |serial| running.iter().any(|work| work.serial == serial);
+    pub fn write_back(&mut self, serial: u64, running: &Recent<Work>) {
+        let is_running = |serial| {
+            running
+                .binary_search_by_key(&serial, |work| work.serial)
+                .is_ok()
+        };
         (self.dirty).retain(|entry| entry.serial > serial || is_running(entry.serial));
     }
 }

@@ -88,6 +88,43 @@ impl Footprint {
         }
     }
 
+    fn sets(&self) -> impl Iterator<Item = &Ranges> {
+        let Self {
+            reads,
+            writes,
+            atomics,
+            changed,
+            hits,
+            dirty,
+            bypassed,
+            results,
+        } = self;
+        [reads, writes, atomics, changed, dirty, bypassed, results]
+            .into_iter()
+            .chain(hits)
+    }
+
+    pub fn ranges(&self) -> usize {
+        self.sets().map(Ranges::len).sum()
+    }
+
+    pub fn join(&mut self, other: &Self) {
+        let Self {
+            reads,
+            writes,
+            atomics,
+            changed,
+            hits,
+            dirty,
+            bypassed,
+            results,
+        } = self;
+        let own = [reads, writes, atomics, changed, dirty, bypassed, results];
+        for (own, other) in own.into_iter().chain(hits).zip(other.sets()) {
+            own.extend(other.iter());
+        }
+    }
+
     /// An address at which the order of the two matters, and what each does to it.
     pub fn depends_on(&self, earlier: &Self) -> Option<(u64, [&'static str; 2])> {
         let pairs = [

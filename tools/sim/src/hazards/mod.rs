@@ -6,17 +6,20 @@
 
 mod caches;
 mod footprint;
+mod grid;
 mod host;
 mod ranges;
+mod recent;
 mod trace;
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
 use rescl_sim_shader::{AddressSpace, Cache};
 
 use caches::{Caches, StaleRead};
 use footprint::{Footprint, Use};
+use grid::Grid;
+use recent::{Entry, Recent};
 
 pub use footprint::Origin;
 pub use trace::Trace;
@@ -41,9 +44,6 @@ const CACHE_WORDS: [&str; CACHES.len()] = [
     "GL1",
     "L2",
 ];
-
-/// Lists keep their newest entries, so that a long stream costs no more for each packet.
-const MOST_ENTRIES: usize = 64;
 
 /// What a packet does to the caches.
 #[derive(Clone, Copy)]
@@ -84,13 +84,6 @@ fn mapping_at<'a>(
     last.as_ref()
 }
 
-fn remember<T>(list: &mut VecDeque<T>, entry: T) {
-    if list.len() == MOST_ENTRIES {
-        list.pop_front();
-    }
-    list.push_back(entry);
-}
-
 /// One range that the command processor reads or writes.
 #[derive(Clone)]
 pub struct Span {
@@ -112,8 +105,16 @@ struct Work {
     origin: Origin,
     unit: Unit,
     footprint: Footprint,
+    /// Of a dispatch that a later one may still continue.
+    grid: Option<Grid>,
     /// Once its job has ended: the newest job that had been submitted by then.
     newest_job: Option<u64>,
+}
+
+impl Entry for Work {
+    fn ranges(&self) -> usize {
+        self.footprint.ranges()
+    }
 }
 
 impl Work {
@@ -138,10 +139,16 @@ struct Release {
     actions: CacheActions,
 }
 
+impl Entry for Release {
+    fn ranges(&self) -> usize {
+        0
+    }
+}
+
 /// The dispatches that a job leaves running. The next job on its ring does not wait for them
 /// (amdgpu_ib_schedule).
 #[derive(Default)]
-pub struct Leftovers(VecDeque<Work>);
+pub struct Leftovers(Recent<Work>);
 
 impl Leftovers {
     /// Those that had not ended when the job with this number was submitted.
@@ -156,8 +163,8 @@ pub struct Checker<'a> {
     pages: &'a dyn Pages,
     names: &'static CacheNames,
     serial: u64,
-    running: VecDeque<Work>,
-    releases: VecDeque<Release>,
+    running: Recent<Work>,
+    releases: Recent<Release>,
     caches: Caches,
 }
 
@@ -168,21 +175,42 @@ impl<'a> Checker<'a> {
             names,
             serial: 0,
             running: before.0,
-            releases: VecDeque::new(),
+            releases: Recent::default(),
             caches: Caches::new(),
         }
     }
 
     /// `alone` tells that no other job has run on the GPU meanwhile.
     pub fn dispatch(&mut self, origin: Origin, trace: &Trace<'_>, alone: bool) -> Verdict {
-        let footprint = trace.footprint();
+        let mut footprint = trace.footprint();
+        let mut grid = Grid::of(trace.registers);
+        let earlier = (self.earlier_pieces(&grid).is_some()).then(|| self.running.pop_newest());
+        let earlier = earlier.flatten().inspect(|work| self.caches.retract(work));
         self.check_order(&footprint, |_| true, false)?;
         self.check_caches(&footprint)?;
         if let Some(address) = trace.changed_from_outside().filter(|_| alone) {
             return Err(shared_with_host(address));
         }
-        self.record(origin, Unit::Shaders, footprint);
+        let origin = earlier.as_ref().map_or(origin, |work| work.origin);
+        if let Some(Work {
+            footprint: mut all,
+            grid: Some(pieces),
+            ..
+        }) = earlier
+        {
+            all.join(&footprint);
+            grid.join(&pieces);
+            footprint = all;
+        }
+        self.record(origin, Unit::Shaders, footprint, Some(grid));
         Ok(())
+    }
+
+    /// The grid that `piece` continues: the last work to start, if no RELEASE_MEM has come since.
+    fn earlier_pieces(&self, piece: &Grid) -> Option<&Grid> {
+        let last = self.running.back()?;
+        let released = (self.releases.back()).is_some_and(|it| it.serial >= last.serial);
+        (last.grid.as_ref()).filter(|grid| !released && piece.continues(grid))
     }
 
     /// An access by the command processor itself.
@@ -190,7 +218,7 @@ impl<'a> Checker<'a> {
         let footprint = self.footprint(read, write);
         self.check_order(&footprint, |_| true, false)?;
         self.check_caches(&footprint)?;
-        self.record(origin, Unit::Processor, footprint);
+        self.record(origin, Unit::Processor, footprint, None);
         Ok(())
     }
 
@@ -213,12 +241,12 @@ impl<'a> Checker<'a> {
         if raw_wait {
             self.wait_for_dma();
         }
-        self.record(origin, Unit::Dma, footprint);
+        self.record(origin, Unit::Dma, footprint, None);
         Ok(())
     }
 
     pub fn wait_for_dma(&mut self) {
-        self.running.retain(Work::is_dispatch);
+        self.running.retain(|work| work.is_dispatch());
     }
 
     pub fn wait_for_waves(&mut self) {
@@ -236,14 +264,14 @@ impl<'a> Checker<'a> {
             address: store.as_ref().map(|span| span.range.start),
             actions,
         };
-        remember(&mut self.releases, release);
+        self.releases.push(release);
         // The store itself reaches both L2's clients and memory, as the kernel's fences show.
         let footprint = self.footprint(None, store);
         let footprint = Footprint {
             changed: footprint.changed,
             ..Footprint::default()
         };
-        self.record(origin, Unit::Processor, footprint);
+        self.record(origin, Unit::Processor, footprint, None);
     }
 
     /// A WAIT_REG_MEM has passed. `changed_by_host` tells that the word changed during it with no
@@ -252,7 +280,10 @@ impl<'a> Checker<'a> {
         let address = word.range.start;
         let awaited = |release: &Release| release.address == Some(address);
         if let Some(last) = self.releases.iter().rposition(awaited) {
-            for release in self.releases.drain(..=last).collect::<Vec<_>>() {
+            let passed: Vec<_> = (0..=last)
+                .filter_map(|_| self.releases.pop_oldest())
+                .collect();
+            for release in passed {
                 (self.running).retain(|work| !work.is_dispatch() || work.serial > release.serial);
                 self.apply(release.actions, release.serial);
             }
@@ -298,10 +329,11 @@ impl<'a> Checker<'a> {
         if let Some(release) = self.releases.iter().rfind(|r| r.address.is_some()) {
             self.running.retain(|work| work.serial > release.serial);
         }
-        for work in &mut self.running {
-            work.serial = 0;
+        self.running.retain(|work| {
+            (work.serial, work.grid) = (0, None);
             work.newest_job.get_or_insert(newest_job);
-        }
+            true
+        });
         Ok(Leftovers(self.running))
     }
 
@@ -316,18 +348,19 @@ impl<'a> Checker<'a> {
         footprint
     }
 
-    fn record(&mut self, origin: Origin, unit: Unit, footprint: Footprint) {
+    fn record(&mut self, origin: Origin, unit: Unit, footprint: Footprint, grid: Option<Grid>) {
         self.serial += 1;
         let work = Work {
             serial: self.serial,
             origin,
             unit,
             footprint,
+            grid,
             newest_job: None,
         };
         self.caches.record(&work);
         if unit != Unit::Processor {
-            remember(&mut self.running, work);
+            self.running.push(work);
         }
     }
 
@@ -381,7 +414,10 @@ impl<'a> Checker<'a> {
                 sign_extend(address)
             ));
         }
-        for dirty in &self.caches.dirty {
+        if footprint.bypassed.is_empty() {
+            return Ok(());
+        }
+        for dirty in self.caches.dirty.iter() {
             if let Some(address) = footprint.bypassed.first_shared(&dirty.ranges) {
                 return Err(format!(
                     "it goes past L2 to {:#x}, where what {} wrote may still be in L2: \

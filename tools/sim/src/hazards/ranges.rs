@@ -14,6 +14,10 @@ impl Ranges {
         self.0.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
         self.0.iter().cloned()
     }
@@ -56,24 +60,44 @@ impl Ranges {
         ranges.filter(|range| !self.insert(range.clone())).count() == 0
     }
 
+    /// What both hold, in order. A small set does not have to walk through a large one.
+    fn common<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Range<u64>> + 'a {
+        let (mut left, mut right) = (&self.0[..], &other.0[..]);
+        std::iter::from_fn(move || {
+            loop {
+                let (a, b) = (left.first()?, right.first()?);
+                if a.end <= b.start {
+                    left = ending_after(left, b.start);
+                } else if b.end <= a.start {
+                    right = ending_after(right, a.start);
+                } else {
+                    match a.end < b.end {
+                        true => left = &left[1..],
+                        false => right = &right[1..],
+                    }
+                    return Some(a.start.max(b.start)..a.end.min(b.end));
+                }
+            }
+        })
+    }
+
     pub fn intersection(&self, other: &Self) -> Self {
-        let (mut left, mut right, mut both) = (&self.0[..], &other.0[..], Vec::new());
-        while let ([a, rest_left @ ..], [b, rest_right @ ..]) = (left, right) {
-            let common = a.start.max(b.start)..a.end.min(b.end);
-            if !common.is_empty() && both.len() < MOST_RANGES {
-                both.push(common);
-            }
-            match a.end < b.end {
-                true => left = rest_left,
-                false => right = rest_right,
-            }
-        }
-        Self(both)
+        Self(self.common(other).take(MOST_RANGES).collect())
     }
 
     pub fn first_shared(&self, other: &Self) -> Option<u64> {
-        self.intersection(other).first()
+        Some(self.common(other).next()?.start)
     }
+}
+
+/// Searches in steps that double, as the answer is most often near the start.
+fn ending_after(ranges: &[Range<u64>], address: u64) -> &[Range<u64>] {
+    let mut bound = 1;
+    while bound < ranges.len() && ranges[bound].end <= address {
+        bound *= 2;
+    }
+    let near = &ranges[..bound.min(ranges.len())];
+    &ranges[near.partition_point(|range| range.end <= address)..]
 }
 
 #[cfg(test)]

@@ -5,17 +5,18 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use rescl_sim_shader::{
-    Access, AccessKind, Cache, CacheControl, GpuAddress, MemoryAccess, Observer, Recorder, Scope,
-    Window,
+    Access, AccessKind, Cache, CacheControl, GpuAddress, MemoryAccess, Observer, Recorder,
+    Registers, Scope, Window,
 };
 
 use super::footprint::{Footprint, Route, Use};
+use super::grid::Grid;
 use super::host::Words;
 use super::ranges::Ranges;
-use super::{CACHES, Mapping, Pages, mapping_at};
+use super::{CACHES, Checker, Mapping, Pages, mapping_at};
 use crate::lock;
 
-/// A dispatch of up to this many work-groups is watched whole.
+/// A grid of up to this many work-groups is watched whole.
 const FEW_GROUPS: u64 = 16;
 
 /// Accesses that are alike.
@@ -44,6 +45,9 @@ impl Classes {
 pub struct Trace<'a> {
     pages: &'a dyn Pages,
     has_gl1: bool,
+    pub(super) registers: &'a Registers,
+    /// Those of the grid's earlier pieces.
+    earlier_groups: u64,
     classes: Mutex<Classes>,
     words: Mutex<Words>,
     /// Set when a changed word proves nothing: some writes went unseen, or the shader keeps L2
@@ -52,10 +56,18 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(pages: &'a dyn Pages, has_gl1: bool) -> Self {
+    pub fn new(
+        pages: &'a dyn Pages,
+        has_gl1: bool,
+        registers: &'a Registers,
+        checker: Option<&Checker<'_>>,
+    ) -> Self {
+        let earlier = checker.and_then(|checker| checker.earlier_pieces(&Grid::of(registers)));
         Self {
             pages,
             has_gl1,
+            registers,
+            earlier_groups: earlier.map_or(0, Grid::groups),
             classes: Mutex::default(),
             words: Mutex::default(),
             inconclusive: false.into(),
@@ -90,14 +102,16 @@ impl<'a> Trace<'a> {
 
 impl Observer for Trace<'_> {
     /// The ends of a large grid, where those of two dispatches most often meet, and a few between.
+    /// The ends of a later piece lie between already.
     fn watches(&self, index: u64, count: u64) -> bool {
-        if count <= FEW_GROUPS {
+        if count.saturating_add(self.earlier_groups) <= FEW_GROUPS {
             return true;
         }
         if index == 0 {
             self.give_up_on_host();
         }
-        index < 2 || index >= count - 2 || index.is_multiple_of(count / 4)
+        let first_piece = self.earlier_groups == 0;
+        count - index <= 2 || first_piece && (index < 2 || index.is_multiple_of(count / 4))
     }
 
     fn recorder(&self) -> Box<dyn Recorder + '_> {

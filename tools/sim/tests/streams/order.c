@@ -80,6 +80,62 @@ STREAM(both_ends_of_a_large_grid_are_watched) {
     }
 }
 
+/* With COMPUTE_SHADER_EN alone, so that COMPUTE_START_* count. */
+static void launch_piece(struct job *job, uint32_t first, uint32_t end) {
+    PACKET(job, SET_SH_REG, (0xb810 - 0xb000) / 4, first, 0, 0);
+    PACKET(job, DISPATCH_DIRECT, end, 1, 1, 1);
+}
+
+STREAM(the_pieces_of_a_grid_are_one_dispatch) {
+    enum { PIECES, OVERLAP, OTHER_DATA, RELEASE_BETWEEN, WAIT_BETWEEN, WAYS };
+    const char *problems[WAYS] = {NULL, NO_PARTIAL_FLUSH, NO_PARTIAL_FLUSH, NO_PARTIAL_FLUSH,
+                                  "through the vector cache"};
+    for (int way = 0; way < WAYS; way++) {
+        /* Every group reads and writes the same word. */
+        struct job *job = begin(EVERYTHING);
+        bind_shader(job, COPY, A, A);
+        launch(job, 20);
+        emit_write(job, C, 0);
+        launch_piece(job, 40, 60);
+        if (way == OTHER_DATA)
+            bind_shader(job, COPY, A, B);
+        if (way == RELEASE_BETWEEN)
+            release(job, WRITE_BACK, A + 1024);
+        if (way == WAIT_BETWEEN)
+            wait_for_waves(job);
+        launch_piece(job, way == OVERLAP ? 19 : 20, 40);
+        RUNS(job, problems[way]);
+    }
+}
+
+STREAM(later_work_depends_on_every_piece) {
+    int groups[] = {0, 299, 599, 899};
+    for (size_t i = 0; i < COUNT(groups); i++) BOTH_WAYS {
+        struct job *job = begin(EVERYTHING);
+        bind_shader(job, MARK_GROUP, 0, A);
+        for (uint32_t first = 0; first < 900; first += 300)
+            launch_piece(job, first, first + 300);
+        if (mended)
+            wait_for_waves(job);
+        dispatch(job, COPY_FROM_L2, A + 4 * groups[i], A + 4000);
+        RUNS(job, UNLESS_MENDED(NO_PARTIAL_FLUSH));
+    }
+}
+
+STREAM(a_dependency_is_found_across_hundreds_of_dispatches) {
+    BOTH_WAYS {
+        struct job *job = begin(EVERYTHING);
+        dispatch(job, COPY, A, B);
+        if (mended)
+            wait_for_waves(job);
+        bind_shader(job, ADD_ONE, 0, C);
+        for (int i = 0; i < 180; i++)
+            launch(job, 1);
+        dispatch(job, COPY_FROM_L2, B, A + 4000);
+        RUNS(job, UNLESS_MENDED(NO_PARTIAL_FLUSH));
+    }
+}
+
 STREAM(a_job_overlaps_the_one_before) {
     enum { FAULTY, FIRST_WAITS, SECOND_WAITS, HOST_WAITS, DEPENDENCY, WAYS };
     for (int way = 0; way < WAYS; way++) {
