@@ -1,0 +1,109 @@
+//! What `rescl run` does around a program: statuses, signals and output files.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::json;
+
+use crate::common::Outcome;
+use crate::support::{Scratch, assert_holds};
+
+fn checked(scratch: &Scratch, script: &str) -> Command {
+    scratch.rescl(&[
+        "run",
+        "--sim",
+        "gfx1100",
+        "--check-json",
+        "out.json",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ])
+}
+
+/// Returns when the script has printed a line.
+fn started(scratch: &Scratch, script: &str) -> Child {
+    let mut command = checked(scratch, script);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    child
+}
+
+#[test]
+fn a_status_or_a_signal_passes_through_and_is_in_the_document() {
+    let scratch = Scratch::new();
+    for (script, code, signal) in
+        [("exit 0", Some(0), None), ("exit 3", Some(3), None), ("kill -KILL $$", None, Some(9))]
+    {
+        let output = checked(&scratch, script).output().unwrap();
+        assert_eq!((output.status.code(), output.status.signal()), (code, signal));
+        assert_holds(&String::from_utf8_lossy(&output.stderr), "nothing was checked");
+        let expected = json!({
+            "format": "rescl-check", "version": 1, "command": ["sh", "-c", script],
+            "finished": true, "exit_code": code, "signal": signal, "findings": [],
+        });
+        assert_eq!(scratch.json("out.json"), expected);
+    }
+    let missing = Outcome::of(&mut scratch.rescl(&["run", "--check", "--", "./missing"]));
+    assert_eq!(missing.code, Some(127));
+}
+
+#[test]
+fn a_signal_to_rescl_reaches_the_program() {
+    let scratch = Scratch::new();
+    let mut child = started(&scratch, "trap 'exit 42' TERM; echo; while :; do sleep 0.05; done");
+    Outcome::of(Command::new("sh").args(["-c", &format!("kill {}", child.id())])).succeeded();
+    assert_eq!(child.wait().unwrap().code(), Some(42));
+}
+
+#[test]
+fn killing_rescl_ends_the_program_and_leaves_a_document_that_says_so() {
+    let scratch = Scratch::new();
+    let mut child = started(&scratch, "echo; sleep 2; echo survived");
+    child.kill().unwrap();
+    let mut rest = String::new();
+    child.stdout.take().unwrap().read_to_string(&mut rest).unwrap();
+    assert_eq!((rest.as_str(), child.wait().unwrap().signal()), ("", Some(9)));
+    assert_eq!(scratch.json("out.json")["finished"], false);
+}
+
+#[test]
+fn an_output_replaces_only_an_earlier_output() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("program"), "#!/bin/sh\n").unwrap();
+    for option in ["--trace", "--check-json", "--sim-stats"] {
+        let run =
+            |file| Outcome::of(&mut scratch.rescl(&["run", "--sim=gfx1100", option, file, "true"]));
+        for file in ["program", ".", "missing/out"] {
+            let outcome = run(file);
+            assert_eq!(outcome.code, Some(125));
+            assert_holds(&outcome.stderr, &format!("{option} {file}: "));
+        }
+        run(&option[2..]).succeeded();
+        run(&option[2..]).succeeded();
+    }
+    assert_eq!(fs::read(scratch.path("program")).unwrap(), b"#!/bin/sh\n");
+    assert_eq!(scratch.trace(&["show", "trace"]), "The trace holds no records.\n");
+}
+
+#[test]
+fn options_set_their_variables_and_need_what_they_act_on() {
+    let scratch = Scratch::new();
+    let options = ["run", "--sim=gfx1100", "--sim-no-exec", "--sim-stats=s", "--trace=t", "env"];
+    let variables = Outcome::of(&mut scratch.rescl(&options)).succeeded().stdout;
+    let real = |name| scratch.path(name).canonicalize().unwrap();
+    assert_holds(&variables, "RESCL_SIM_NO_EXEC=1\n");
+    assert_holds(&variables, &format!("RESCL_SIM_STATS={}\n", real("s").display()));
+    assert_holds(&variables, &format!("RESCL_TRACE={}\n", real("t").display()));
+    for wrong in [
+        &["--sim-no-exec"][..],
+        &["--sim-stats=s"],
+        &["--check", "--icd=libother.so"],
+        &["--check", "--sim=gfx1100", "--sim-no-exec"],
+    ] {
+        assert_eq!(Outcome::of(scratch.rescl(&["run"]).args(wrong).arg("true")).code, Some(2));
+    }
+}
