@@ -85,7 +85,7 @@ fn ten_thousand_allocations_and_a_hundred_thousand_launches_can_be_explored() {
 
     browser.click("#zoom-all");
     browser.drag("#matrix", (0.6, 0.4), (0.7, 0.5));
-    assert_holds(&browser.text("#range"), " of 10,000 allocations × 16,");
+    assert_holds(&browser.text("#range"), " of 10,000 allocations × 15,");
 
     browser.type_into("#filter", &format!("{:#x}", address(5000) + 7));
     assert!(browser.text("#range").starts_with("1 allocation ×"));
@@ -108,6 +108,7 @@ fn every_kind_of_finding_a_cut_trace_and_an_empty_one_are_shown() {
     assert_holds(&browser.text("#finding-list button"), "(2 times)");
     assert_holds(&browser.text("#graph .missing"), "not declared");
     assert_holds(&browser.text("#graph g:not(.chain)"), "freed");
+    assert_holds(&browser.text("#graph text"), "\nlist+0x1200\n");
     browser.click("#graph g:not(.chain) rect");
     assert_holds(&browser.text("#details"), "Allocation 0x7f0000020000");
     for index in 1..=13 {

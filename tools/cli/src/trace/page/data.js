@@ -63,7 +63,9 @@ function matcher(query) {
   };
 }
 
-function callerOf(allocation) {
-  return allocation.stack.split("\n", 1)[0].replace(/ at .*\//, " at ");
+// A short name: the allocating function and line, as far as they are known.
+function nameOf({ stack, kind }) {
+  const caller = stack.split("\n", 1)[0].replace(/ at .*:(\d+)$/, ":$1").replace(/^(in|at) | in \S+$/, "");
+  return caller || kind;
 }
 

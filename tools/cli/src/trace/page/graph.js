@@ -76,7 +76,7 @@ function drawNode(node, process, select) {
     const size = line(1, region ? bytesText(region.size) + (verdict && ", ") : "");
     size.append(svg("tspan", { class: "verdict" }, verdict));
     lines.push(line(0, region?.address ?? node.link.pointer, "title"), size);
-    if (allocation) lines.push(line(2, shorten(callerOf(allocation).split(" ")[0] || allocation.kind, 23)));
+    if (allocation) lines.push(line(2, shorten(nameOf(allocation), 23)));
   }
   const isMissing = verdict !== "" && node.onChain;
   const classes = [node.onChain && "chain", isMissing && "missing", node.hidden && "gap"];

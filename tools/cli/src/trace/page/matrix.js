@@ -69,7 +69,7 @@ class Matrix {
 
   get frame() {
     const { clientWidth, clientHeight } = this.canvas;
-    const left = Math.min(340, Math.round(0.42 * clientWidth));
+    const left = Math.min(300, Math.round(0.42 * clientWidth));
     const width = Math.min(clientWidth - left - 2, this.columns.count * MOST_COLUMN_WIDTH);
     const height = Math.min(clientHeight - AXIS - 2, this.rows.count * 2 * ROW_HEIGHT);
     return { left, width, height, cellWidth: width / this.columns.count, cellHeight: height / this.rows.count };
@@ -158,7 +158,7 @@ class Matrix {
     for (const { allocations, submissions, time } of this.process.findings) {
       const before = Math.max(0, firstWhere(this.process.submissions, (s) => s.time > time) - 1);
       for (const column of (submissions.length ? submissions : [before]).filter((c) => columns.holds(c))) {
-        if (submissions.length) pen.fillRect(x(column), AXIS - 4, Math.max(cellWidth, 3), 3);
+        if (submissions.length) pen.fillRect(Math.min(x(column), left + width - 3), AXIS - 4, Math.max(cellWidth, 3), 3);
         const marked = allocations.map((index) => this.rowOf[index]).filter((row) => rows.holds(row));
         for (const row of marked) pen.fillRect(...box(row, column, 7));
       }
@@ -182,8 +182,7 @@ class Matrix {
     const rowStep = cellHeight >= 13 ? 1 : Math.ceil(26 / cellHeight);
     for (let row = rows.first; row + (rowStep - 1) / 2 < rows.first + rows.count; row += rowStep) {
       const allocation = this.shown[row];
-      const name = callerOf(allocation).split(" ")[0] || allocation.kind;
-      const label = `${allocation.address} ${bytesText(allocation.size).padStart(9)} ${name}`;
+      const label = `${allocation.address} ${bytesText(allocation.size).padStart(9)} ${nameOf(allocation)}`;
       pen.fillText(shorten(label, room), 0, y(row + 0.5));
     }
     const idOf = (column) => grouped(this.process.submissions[column].id);
