@@ -32,7 +32,7 @@ fn cells_have_the_colours_and_details_of_their_reasons_and_names_stay_text() {
 
     // Four rows, and columns in the first half, the second half and at the end.
     let cell =
-        |row: usize, column: usize| ([0.51, 0.88, 0.985][column], [0.31, 0.5, 0.69, 0.88][row]);
+        |row: usize, column: usize| ([0.49, 0.88, 0.982][column], [0.31, 0.5, 0.69, 0.88][row]);
     for (row, column, colour, words) in [
         (0, 0, "argument", "Resident for: argument 0, exec-info set 1"),
         (1, 0, "set", "Resident for: exec-info set 1"),
@@ -77,7 +77,7 @@ fn ten_thousand_allocations_and_a_hundred_thousand_launches_can_be_explored() {
     // Zooming closes in on the selection, which is the finding.
     (0..8).for_each(|_| browser.click("#zoom-in"));
     assert_eq!(browser.text("#range"), "8 of 10,000 allocations × 8 of 100,000 submissions");
-    browser.drag("#matrix", (0.42, 0.1), (0.42, 0.1));
+    browser.drag("#matrix", (0.38, 0.1), (0.38, 0.1));
     browser.press("ArrowLeft");
     browser.press("ArrowUp");
     assert_holds(&browser.text("#details"), &format!("Allocation {:#x}", address(9_992)));
