@@ -1,6 +1,6 @@
 //! `rescl trace export`: the JSON trace-event format, which Perfetto opens.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
@@ -18,8 +18,11 @@ pub fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
         pid: 0,
         lanes: HashMap::new(),
         tracks: 0,
+        pids: (trace.processes.iter())
+            .map(|process| process.about.pid.into())
+            .collect(),
     };
-    let mut taken = std::collections::HashSet::new();
+    let mut taken = HashSet::new();
     for process in &trace.processes {
         // A process keeps its pid across exec, and the viewer would merge the two.
         timeline.pid = u64::from(process.about.pid);
@@ -41,6 +44,7 @@ struct Timeline<'a> {
     /// For each name, its tracks and when their last slices end.
     lanes: HashMap<String, Vec<(u64, u64)>>,
     tracks: u64,
+    pids: HashSet<u64>,
 }
 
 impl Timeline<'_> {
@@ -151,9 +155,10 @@ impl Timeline<'_> {
             *busy_until = end;
             return Ok(*tid);
         }
-        // Above every pid, as a thread whose number is a pid stands for that process.
-        self.tracks += 1;
-        let tid = (1 << 30) + self.tracks;
+        // A thread whose number is a pid stands for that process.
+        let is_pid = |tid: &u64| self.pids.contains(tid);
+        let tid = (self.tracks + 1..).find(|tid| !is_pid(tid)).unwrap_or(0);
+        self.tracks = tid;
         lanes.push((tid, end));
         self.emit(json!({"ph": "M", "tid": tid, "name": "thread_name", "args": {"name": name}}))?;
         Ok(tid)

@@ -1,7 +1,7 @@
 //! What each submission needed resident. A trace names a set once and refers to it, and so does
 //! this: nothing here costs a set's size for each submission that uses it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use rescl_trace::record::{Need, Reason};
@@ -131,7 +131,7 @@ impl<'a> Residency<'a> {
                 until,
             }));
         }
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         direct.retain(|entry| seen.insert(*entry));
         uses.sort_unstable_by_key(|used| used.group);
         uses.dedup_by_key(|used| used.group);
