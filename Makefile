@@ -3,6 +3,7 @@
 # make conformance     set the machine up, build, and run Debian's outside suites in full
 # make test-every-gpu  the same for the driver's tests and piglit, on each simulated GPU
 # make bench           set the machine up, build, and measure; BENCH=... holds bench/run.py's arguments
+# make soak            set the machine up, build, and run the long random and fault tests
 # make build           only build, in release mode
 # make install         set the machine up, build, and install; takes PREFIX, ICDDIR and DESTDIR
 # make uninstall       remove what that installed
@@ -25,8 +26,8 @@ GPUS ?= gfx900 gfx90a gfx942 gfx1010 gfx1030 gfx1100 gfx1151 gfx1201
 CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
-.PHONY: install uninstall deb
 .PHONY: bench bench-programs
+.PHONY: install uninstall deb soak
 .PHONY: build demo test conformance test-every-gpu lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
@@ -72,6 +73,11 @@ conformance:
 	$(MAKE) --no-print-directory build headers
 	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace --test outside --test mesa -- --nocapture
 	"$(OUT)/rescl" run --sim gfx1100 -- clpeak --kernel-latency | grep 'latency.* us'
+
+soak:
+	scripts/setup demo
+	$(MAKE) --no-print-directory build
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace --test soak -- --include-ignored --show-output
 
 test-every-gpu:
 	scripts/setup conformance

@@ -1,0 +1,108 @@
+//! Very many objects, and a very large one.
+
+use crate::support::*;
+use crate::trial::{BACKENDS, Trial, as_child, reset_watchdog};
+use crate::{amount, census};
+
+/// What the process holds, with how much each may grow: the size of a cache or two, and less than
+/// any leak of one allocation in each cycle.
+fn holdings() -> [(&'static str, i64, i64); 5] {
+    let host = census::of_the_host();
+    // SAFETY: it takes no argument.
+    let heap = unsafe { libc::mallinfo2() }.uordblks as i64;
+    let status = std::fs::read_to_string("/proc/self/statm").unwrap();
+    let resident_pages = status.split(' ').nth(1).unwrap().parse().unwrap();
+    [
+        ("bytes of heap", heap, 100 << 10),
+        ("resident pages", resident_pages, 1024),
+        ("bytes of address space", host["bytes of address space"], 8 << 20),
+        ("descriptors", host["descriptors"], 0),
+        ("threads", host["threads"], 0),
+    ]
+}
+
+#[test]
+fn a_million_cycles_of_create_launch_and_release_leave_memory_flat() {
+    as_child(|_| {
+        let (gpu, cycles) = (Gpu::open(), amount(6_000, 1_000_000));
+        let source = "kernel void k(global uint *total, global uint *buffer, global uint *svm) {
+            *total += *buffer + *svm;
+        }";
+        let (program, total) = (gpu.program(source).built(""), gpu.buffer(&[0_u32]));
+        let mut warm = None;
+        for cycle in 1..=cycles {
+            let (kernel, buffer, svm) =
+                (program.kernel(c"k").unwrap(), gpu.buffer(&[1_u32]), gpu.svm(&[2_u32]));
+            kernel.set(&[&total, &buffer, &svm]).declare(&[svm.ptr()]);
+            gpu.queue.launch(&kernel, 1, &[]).unwrap();
+            if cycle % 50 == 0 {
+                reset_watchdog();
+                assert_eq!(gpu.queue.read::<u32>(&total), [3 * cycle]);
+            }
+            if cycle == 1000 {
+                warm = Some(holdings());
+            }
+        }
+        for ((name, before, slack), (_, after, _)) in warm.unwrap().into_iter().zip(holdings()) {
+            eprintln!("{name}: {before} after 1000 cycles, {after} after {cycles}");
+            assert!(after <= before + slack);
+        }
+    });
+    for backend in BACKENDS {
+        let record = Trial::of_this_test(&tested_gpu(), backend, "").without_journal().passes();
+        println!("{backend:?}: {}", record.output);
+    }
+}
+
+#[test]
+#[ignore = "it may take 5 GiB of memory; `make soak` runs it"]
+fn a_buffer_of_5_gib_works() {
+    const SIZE: usize = 5 << 30;
+    const WORDS_APART: usize = MIB / 8;
+    as_child(|_| {
+        let gpu = Gpu::open();
+        let (buffer, queue) = (gpu.new_buffer(0, SIZE, null_mut()).unwrap(), &gpu.queue);
+        let stamp = "kernel void k(global ulong *words) { size_t i = get_global_id(0) << 17; words[i] = i; }";
+        queue.run(gpu.kernel(stamp).set(&[&buffer]), SIZE / MIB);
+        let mut stamps = vec![0_usize; SIZE / MIB];
+        let (zero, region, to) =
+            ([0; 3].as_ptr(), [8, stamps.len(), 1], stamps.as_mut_ptr().cast());
+        let read = enqueue!(
+            queue,
+            clEnqueueReadBufferRect(
+                buffer.0,
+                CL_TRUE,
+                zero,
+                zero,
+                region.as_ptr(),
+                MIB,
+                0,
+                0,
+                0,
+                to
+            )
+        );
+        read.unwrap();
+        assert!(stamps.into_iter().eq((0..SIZE / 8).step_by(WORDS_APART)));
+
+        // Across the 4 GiB line, and from there to the very end.
+        let (line, end, bytes) = ((4 << 30) - MIB, SIZE - 2 * MIB, noise(2 * MIB));
+        enqueue!(
+            queue,
+            clEnqueueWriteBuffer(buffer.0, CL_TRUE, line, 2 * MIB, address_of(&bytes[..]))
+        )
+        .unwrap();
+        enqueue!(queue, clEnqueueCopyBuffer(buffer.0, buffer.0, line, end, 2 * MIB)).unwrap();
+        enqueue!(queue, clEnqueueFillBuffer(buffer.0, address_of(&7_u8), 1, line, 2 * MIB))
+            .unwrap();
+        let pointer = queue.map(&buffer, CL_MAP_READ, 0, SIZE).unwrap();
+        // SAFETY: all of it is mapped.
+        let mapped = unsafe { std::slice::from_raw_parts(pointer.cast::<u8>(), SIZE) };
+        assert!(mapped[end..] == bytes && mapped[line..][..2 * MIB].iter().all(|&byte| byte == 7));
+        assert_eq!(mapped[MIB..][..8], WORDS_APART.to_ne_bytes());
+        queue.unmap(&buffer, pointer);
+    });
+    for backend in BACKENDS {
+        Trial::of_this_test(&tested_gpu(), backend, "").passes();
+    }
+}

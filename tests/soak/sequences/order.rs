@@ -1,0 +1,381 @@
+//! Queues, commands and events: what the specification says must come before what.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+/// The index of a command or a user event.
+pub type Id = usize;
+
+/// Why a step did not happen. Only injected faults may cause either.
+#[derive(Debug, PartialEq)]
+pub enum Setback {
+    /// A call failed, and must have changed nothing.
+    Refused,
+    /// Work failed, so what memory holds is no longer known.
+    Lost,
+}
+
+pub type Step<T = ()> = Result<T, Setback>;
+
+/// The last three arguments of an enqueue.
+pub struct Events {
+    pub count: cl_uint,
+    pub list: *const Handle,
+    pub result: *mut Handle,
+}
+
+/// Calls an enqueue function with the [`Events`] that [`Order::enqueue`] hands out.
+macro_rules! command {
+    ($name:ident($($argument:expr),* $(,)?)) => {
+        |queue, events: $crate::sequences::order::Events| {
+            cl!($name(queue, $($argument,)* events.count, events.list, events.result))
+        }
+    };
+}
+pub(super) use command;
+
+struct Command {
+    /// None for a user event.
+    lane: Option<usize>,
+    event: Option<Event>,
+    /// All that must end before it does, itself included.
+    past: BTreeSet<Id>,
+}
+
+struct Lane {
+    /// None once released.
+    queue: Option<Queue>,
+    properties: cl_command_queue_properties,
+    /// What every further command comes after: the last command, or out of order the last barrier.
+    floor: Option<Id>,
+}
+
+pub struct Order {
+    random: Rng,
+    faulty: bool,
+    lanes: Vec<Lane>,
+    commands: Vec<Command>,
+    /// User events that have not been set.
+    gates: BTreeSet<Id>,
+    /// What the host knows to have completed.
+    done: BTreeSet<Id>,
+    callbacks_due: Arc<AtomicI64>,
+    context: Context,
+}
+
+impl Order {
+    pub fn new(context: Context, random: Rng, faulty: bool) -> Self {
+        let (lanes, commands, gates, done, callbacks_due) = Default::default();
+        Self { random, faulty, lanes, commands, gates, done, callbacks_due, context }
+    }
+
+    /// Passes a success on, and an error only if a fault can explain it.
+    #[track_caller]
+    pub fn accept<T>(&self, result: Result<T, cl_int>) -> Step<T> {
+        let explained = [
+            CL_OUT_OF_RESOURCES,
+            CL_OUT_OF_HOST_MEMORY,
+            CL_MEM_OBJECT_ALLOCATION_FAILURE,
+            CL_DEVICE_NOT_AVAILABLE,
+            CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+        ];
+        let Err(status) = result else { return result.map_err(|_| Setback::Refused) };
+        assert!(self.faulty && explained.contains(&status), "the call gave {status}");
+        eprintln!("    gave {status}");
+        Err(Setback::Refused)
+    }
+
+    pub fn is_done(&self, id: Id) -> bool {
+        self.done.contains(&id)
+    }
+
+    /// Whether its event, if it still has one, says that it has completed.
+    pub fn claims_completion(&self, id: Id) -> bool {
+        self.commands[id].event.as_ref().is_some_and(|event| event.status() == CL_COMPLETE)
+    }
+
+    pub fn add_queue(&mut self, devices: &[Handle]) -> Step {
+        let device = self.random.usize(..devices.len());
+        let out_of_order = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+        let choices = [0, 0, 0, CL_QUEUE_PROFILING_ENABLE, out_of_order, out_of_order];
+        let properties = self.random.choice(choices).unwrap();
+        eprintln!("  queue {} on device {device} with properties {properties}", self.lanes.len());
+        let queue = self.accept(self.context.queue(devices[device], properties))?;
+        self.lanes.push(Lane { queue: Some(queue), properties, floor: None });
+        Ok(())
+    }
+
+    fn live_lanes(&self) -> Vec<usize> {
+        (0..self.lanes.len()).filter(|&lane| self.lanes[lane].queue.is_some()).collect()
+    }
+
+    /// Favours the last command's queue, so that there are runs to batch.
+    pub fn any_lane(&mut self) -> usize {
+        let live = self.live_lanes();
+        let last = self.commands.last().and_then(|command| command.lane);
+        let last = last.filter(|lane| live.contains(lane) && self.random.u8(..3) > 0);
+        last.unwrap_or_else(|| self.random.choice(live).unwrap())
+    }
+
+    fn queue(&self, lane: usize) -> Handle {
+        self.lanes[lane].queue.as_ref().unwrap().0
+    }
+
+    /// Releases a queue with its commands unfinished.
+    pub fn release_queue(&mut self) -> Step {
+        if self.live_lanes().len() > 1 {
+            let lane = self.any_lane();
+            self.lanes[lane].floor = Some(self.mark_all(lane, false)?);
+            eprintln!("  release queue {lane}");
+            self.lanes[lane].queue = None;
+        }
+        Ok(())
+    }
+
+    /// Enqueues a command that must come after `needs`, with no event that other orders imply.
+    pub fn enqueue(
+        &mut self,
+        lane: usize,
+        mut needs: Vec<Id>,
+        blocks: bool,
+        call: impl FnOnce(Handle, Events) -> cl_int,
+    ) -> Step<Id> {
+        needs.retain(|id| !self.done.contains(id));
+        match self.random.u8(..24) {
+            0 | 1 => needs.push(self.add_gate()?),
+            2 => needs.extend(self.any_event()),
+            _ => {}
+        }
+        needs.sort_unstable();
+        let (mut past, mut listed) = (self.floor_of(lane), Vec::new());
+        while let Some(need) = needs.pop() {
+            if !past.contains(&need) {
+                let id = self.event_for(need)?;
+                past.extend(&self.commands[id].past);
+                listed.push(id);
+            }
+        }
+        // The specification asks for a flush of each other queue that is waited for.
+        for other in listed.iter().filter_map(|&id| self.commands[id].lane) {
+            if let Some(queue) = self.lanes[other].queue.as_ref().filter(|_| other != lane) {
+                self.accept(api::check(cl!(clFlush(queue.0))))?;
+            }
+        }
+        if blocks {
+            self.open_gates(&past);
+        }
+        let wants_event = self.random.bool();
+        match self.submit(lane, &listed, past, wants_event, call) {
+            Ok(id) if blocks => Ok(self.completed(id)),
+            Err(_) if blocks => Err(Setback::Lost),
+            result => result,
+        }
+    }
+
+    fn floor_of(&self, lane: usize) -> BTreeSet<Id> {
+        self.lanes[lane].floor.map(|id| self.commands[id].past.clone()).unwrap_or_default()
+    }
+
+    fn submit(
+        &mut self,
+        lane: usize,
+        listed: &[Id],
+        mut past: BTreeSet<Id>,
+        wants_event: bool,
+        call: impl FnOnce(Handle, Events) -> cl_int,
+    ) -> Step<Id> {
+        let id = self.commands.len();
+        eprintln!(
+            "    is {id} on queue {lane}, after {listed:?}{}",
+            if wants_event { ", with an event" } else { "" }
+        );
+        let list: Vec<_> =
+            listed.iter().map(|&id| self.commands[id].event.as_ref().unwrap().0).collect();
+        let mut event = null_mut();
+        let result = if wants_event { &raw mut event } else { null_mut() };
+        let events = Events { count: list.len() as cl_uint, list: array_or_null(&list), result };
+        self.accept(api::check(call(self.queue(lane), events)))?;
+        past.insert(id);
+        self.commands.push(Command {
+            lane: Some(lane),
+            event: wants_event.then(|| Event(event)),
+            past,
+        });
+        if self.lanes[lane].properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
+            self.lanes[lane].floor = Some(id);
+        }
+        Ok(id)
+    }
+
+    fn all_of(&self, lane: usize) -> BTreeSet<Id> {
+        let commands = self.commands.iter().filter(|command| command.lane == Some(lane));
+        commands.flat_map(|command| &command.past).copied().collect()
+    }
+
+    /// A marker or a barrier with no wait list, which comes after all of its queue's commands.
+    pub fn mark_all(&mut self, lane: usize, is_barrier: bool) -> Step<Id> {
+        eprintln!("  {}", if is_barrier { "barrier" } else { "marker" });
+        let past = self.all_of(lane);
+        if !is_barrier {
+            return self.submit(lane, &[], past, true, command!(clEnqueueMarkerWithWaitList()));
+        }
+        let id = self.submit(lane, &[], past, false, command!(clEnqueueBarrierWithWaitList()))?;
+        self.lanes[lane].floor = Some(id);
+        Ok(id)
+    }
+
+    /// The command itself if it has an event, or else a marker behind it.
+    fn event_for(&mut self, id: Id) -> Step<Id> {
+        match self.commands[id] {
+            Command { lane: Some(lane), event: None, .. } => match self.lanes[lane].queue {
+                Some(_) => self.mark_all(lane, false),
+                None => Ok(self.lanes[lane].floor.unwrap()),
+            },
+            _ => Ok(id),
+        }
+    }
+
+    fn any_event(&mut self) -> Option<Id> {
+        let ids = (0..self.commands.len()).filter(|&id| self.commands[id].event.is_some());
+        self.random.choice(ids.collect::<Vec<_>>())
+    }
+
+    fn add_gate(&mut self) -> Step<Id> {
+        let event = Event(self.accept(create!(clCreateUserEvent(self.context.0)))?);
+        let id = self.commands.len();
+        eprintln!("    with user event {id}");
+        self.commands.push(Command { lane: None, event: Some(event), past: [id].into() });
+        self.gates.insert(id);
+        Ok(id)
+    }
+
+    fn end_gate(&mut self, id: Id, status: cl_int) {
+        eprintln!("    set user event {id} to {status}");
+        self.gates.remove(&id);
+        self.commands[id].event.as_ref().unwrap().end(status);
+    }
+
+    fn open_gates(&mut self, among: &BTreeSet<Id>) {
+        let mut gates = Vec::from_iter(&self.gates & among);
+        self.random.shuffle(&mut gates);
+        gates.into_iter().for_each(|gate| self.end_gate(gate, CL_COMPLETE));
+    }
+
+    pub fn open_any_gate(&mut self) {
+        if let Some(&gate) = self.random.choice(&self.gates) {
+            self.end_gate(gate, CL_COMPLETE);
+        }
+    }
+
+    /// Notes that the driver has called `id` complete, and so all that comes before it.
+    fn completed(&mut self, id: Id) -> Id {
+        for earlier in &self.commands[id].past - &self.done {
+            self.note_done(earlier);
+        }
+        id
+    }
+
+    fn note_done(&mut self, id: Id) {
+        assert!(!self.gates.contains(&id), "a command completed before user event {id} was set");
+        self.done.insert(id);
+        let Command { lane: Some(lane), event: Some(event), .. } = &self.commands[id] else {
+            return;
+        };
+        assert_eq!(event.status(), CL_COMPLETE, "{id} comes before one that has completed");
+        if self.lanes[*lane].properties & CL_QUEUE_PROFILING_ENABLE != 0 {
+            let time = |name| info!(clGetEventProfilingInfo(event.0, name)).unwrap().get::<u64>();
+            let times: Vec<_> =
+                (CL_PROFILING_COMMAND_QUEUED..=CL_PROFILING_COMMAND_END).map(time).collect();
+            assert!(times.is_sorted(), "the times of {id} are {times:?}");
+        }
+    }
+
+    pub fn wait_for(&mut self, needs: &[Id]) -> Step {
+        for &need in needs.iter().rev() {
+            if !self.done.contains(&need) {
+                let id = self.event_for(need)?;
+                self.open_gates(&self.commands[id].past.clone());
+                eprintln!("  wait for {id}");
+                let status = cl!(clWaitForEvents(1, &self.commands[id].event.as_ref().unwrap().0));
+                self.accept(api::check(status)).map_err(|_| Setback::Lost)?;
+                self.completed(id);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self, lane: usize) -> Step {
+        let past = self.all_of(lane);
+        self.open_gates(&past);
+        eprintln!("  finish queue {lane}");
+        self.accept(api::check(cl!(clFinish(self.queue(lane))))).map_err(|_| Setback::Lost)?;
+        (&past - &self.done).into_iter().for_each(|id| self.note_done(id));
+        Ok(())
+    }
+
+    /// Waits for an event, asks for its status, gives it a callback, or releases it.
+    pub fn use_any_event(&mut self) -> Step {
+        extern "C" fn count(_: Handle, _: cl_int, due: *mut c_void) {
+            // SAFETY: this is the reference that was given up for this one call.
+            unsafe { Arc::from_raw(due.cast::<AtomicI64>()) }.fetch_sub(1, Ordering::Relaxed);
+        }
+        let Some(id) = self.any_event() else { return Ok(()) };
+        let Command { lane, event, .. } = &self.commands[id];
+        let is_needed = lane.is_none_or(|lane| self.lanes[lane].queue.is_none());
+        match self.random.u8(..5) {
+            0 => self.wait_for(&[id])?,
+            1 => {
+                eprintln!("  callback on {id}");
+                let when = self.random.choice([CL_SUBMITTED, CL_RUNNING, CL_COMPLETE]).unwrap();
+                let due = Arc::into_raw(self.callbacks_due.clone()).cast_mut().cast();
+                let status =
+                    cl!(clSetEventCallback(event.as_ref().unwrap().0, when, Some(count), due));
+                self.accept(api::check(status))?;
+                self.callbacks_due.fetch_add(1, Ordering::Relaxed);
+            }
+            2 if !is_needed => {
+                eprintln!("  release event {id}");
+                self.commands[id].event = None;
+            }
+            // What this finds is not kept in `done`, so that timing does not steer the sequence.
+            _ if self.claims_completion(id) => {
+                let known = self.done.clone();
+                eprintln!("  {id} says that it is complete");
+                self.completed(id);
+                self.done = known;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Lets all work end, well or badly. With `cancel`, the user events that remain fail.
+    pub fn wind_down(&mut self, cancel: bool) {
+        let may_fail = self.faulty || (cancel && !self.gates.is_empty());
+        for gate in self.gates.clone() {
+            self.end_gate(gate, if cancel { -1 } else { CL_COMPLETE });
+        }
+        eprintln!("  wind down");
+        for queue in self.lanes.iter().filter_map(|lane| lane.queue.as_ref()) {
+            assert!(cl!(clFinish(queue.0)) == CL_SUCCESS || may_fail);
+        }
+        for (id, command) in self.commands.iter().enumerate() {
+            let Some(event) = &command.event else { continue };
+            let waited = cl!(clWaitForEvents(1, &event.0));
+            let status = event.status();
+            let has_failed = may_fail && waited != CL_SUCCESS && status < 0;
+            assert!(
+                has_failed || (waited, status) == (CL_SUCCESS, CL_COMPLETE),
+                "{id}: {waited}, {status}"
+            );
+        }
+        eventually("each callback is called once", || {
+            self.callbacks_due.load(Ordering::Relaxed) == 0
+        });
+    }
+}

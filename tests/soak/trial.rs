@@ -1,0 +1,155 @@
+//! Runs a test's body in a simulated process, as often as the test likes.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::{env, panic, process, thread};
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+/// Set in the child: the case that it is to run.
+const CASE: &str = "RESCL_TEST_CASE";
+/// The child's exit status once the body has passed. A filter that matched no test would give 0.
+pub const PASSED: i32 = 42;
+const WATCHDOG_SECONDS: u32 = 90;
+const SHOWN_LINES: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backend {
+    Drm,
+    Kfd,
+}
+
+pub const BACKENDS: [Backend; 2] = [Backend::Drm, Backend::Kfd];
+
+/// A process on a simulated machine, with a journal.
+pub struct Trial {
+    command: Command,
+    directory: TempDir,
+}
+
+pub struct Record {
+    pub status: ExitStatus,
+    /// Standard output and standard error.
+    pub output: String,
+    pub journal: String,
+}
+
+/// In a child, runs `body` on its case and exits. In the test's own process, does nothing.
+pub fn as_child(body: impl FnOnce(&str)) {
+    let Ok(case) = env::var(CASE) else { return };
+    // Unwinding would release objects that the driver may still be blocked on.
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        process::abort();
+    }));
+    reset_watchdog();
+    body(&case);
+    process::exit(PASSED)
+}
+
+/// A child that does not call this now and then has hung, and dies of SIGALRM.
+pub fn reset_watchdog() {
+    // SAFETY: no pointer is passed.
+    unsafe { libc::alarm(WATCHDOG_SECONDS) };
+}
+
+/// Runs `body` in a process on each back end.
+pub fn on_each_backend(body: impl FnOnce()) {
+    as_child(|_| body());
+    for backend in BACKENDS {
+        Trial::of_this_test(&tested_gpu(), backend, "").passes();
+    }
+}
+
+/// Gives the simulator an order.
+pub fn order(text: &str) {
+    control(&CString::new(text).unwrap());
+}
+
+pub fn journal_path() -> PathBuf {
+    env::var_os("RESCL_SIM_JOURNAL").expect("a journal").into()
+}
+
+impl Trial {
+    pub fn of_program(gpus: &str, backend: Backend, program: &[&OsStr]) -> Self {
+        let tmp = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let directory = TempDir::with_prefix_in("soak-", tmp).unwrap();
+        let mut command = Command::new(built("rescl"));
+        command
+            .args(["run", "--sim", gpus, "--"])
+            .args(program)
+            .env("RESCL_BACKEND", format!("{backend:?}").to_lowercase())
+            .env("RESCL_SIM_JOURNAL", directory.path().join("journal"))
+            .env("XDG_CACHE_HOME", tmp.join("cache"))
+            // With these, malloc and ended threads keep no mappings that would look like leaks.
+            .env(
+                "GLIBC_TUNABLES",
+                "glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0:glibc.pthread.stack_cache_size=0",
+            );
+        Self { command, directory }
+    }
+
+    /// The running test again, in which [`as_child`] gets `case`.
+    pub fn of_this_test(gpus: &str, backend: Backend, case: &str) -> Self {
+        let (executable, test) = (env::current_exe().unwrap(), thread::current());
+        let mut trial = Self::of_program(gpus, backend, &[executable.as_os_str()]);
+        trial.command.args([
+            "--exact",
+            test.name().unwrap(),
+            "--include-ignored",
+            "--nocapture",
+            "--quiet",
+        ]);
+        trial.env(CASE, case)
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// For a process that would write gigabytes of it.
+    pub fn without_journal(mut self) -> Self {
+        self.command.env_remove("RESCL_SIM_JOURNAL");
+        self
+    }
+
+    pub fn run(mut self) -> Record {
+        let path = |name| self.directory.path().join(name);
+        let output = File::create(path("output")).unwrap();
+        let status = self.command.stdout(output.try_clone().unwrap()).stderr(output).status();
+        let text =
+            |name| String::from_utf8_lossy(&fs::read(path(name)).unwrap_or_default()).into_owned();
+        Record { status: status.unwrap(), output: text("output"), journal: text("journal") }
+    }
+
+    #[track_caller]
+    pub fn passes(self) -> Record {
+        let command = format!("{:?}", self.command);
+        let record = self.run();
+        assert!(record.passed(), "{command}\n{}\n{}", record.last_lines(), record.status);
+        record
+    }
+}
+
+impl Record {
+    pub fn passed(&self) -> bool {
+        self.status.code() == Some(PASSED) && self.complaint().is_none()
+    }
+
+    /// Where the output shows that the driver broke one of the simulator's rules, or panicked.
+    pub fn complaint(&self) -> Option<usize> {
+        let signs = ["rescl-sim: error:", "rescl-sim: VM fault", "panicked"];
+        signs.iter().filter_map(|sign| self.output.find(sign)).min()
+    }
+
+    pub fn last_lines(&self) -> String {
+        let lines: Vec<_> = self.output.lines().collect();
+        lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n")
+    }
+}
