@@ -7,11 +7,12 @@
 use crate::Access;
 use crate::decode::{Target, decode};
 use crate::exec::Trap;
+use crate::exec::host_memory::load;
 use crate::exec::watch::Watch;
 use crate::inst::{Inst, Kind, Needs};
 use crate::launch::Launch;
 use crate::tlb::{Tlb, truncate};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 const MAX_BLOCK_WORDS: usize = 1024;
@@ -80,6 +81,11 @@ impl Block {
 
     fn is_current(&self, tlb: &mut Tlb) -> bool {
         let mut words = self.words.iter().enumerate();
+        let span = tlb.span(self.start, Access::Execute, 0).ok();
+        if let Some(host) = span.and_then(|it| it.locate(self.start, 4 * self.words.len() as u64)) {
+            // SAFETY: all the words are inside a window.
+            return words.all(|(at, &word)| unsafe { load::<4>(host.add(4 * at)) } == word.into());
+        }
         words.all(|(index, &word)| {
             tlb.read(self.address(index), Access::Execute)
                 .is_ok_and(|now| now == word)
@@ -115,8 +121,12 @@ pub struct CheckedCode<'a> {
     launch: &'a Launch,
     /// Of all the checked blocks together.
     needs: Needs,
-    checked: Blocks,
-    recent: Box<[Option<Arc<Block>>; RECENT]>,
+    checked: Vec<Arc<Block>>,
+    /// Places in `checked`: by start, and a guess by a hash of the start.
+    places: BTreeMap<u64, u16>,
+    recent: [u16; RECENT],
+    /// The words of all of `checked`.
+    words: usize,
 }
 
 impl<'a> CheckedCode<'a> {
@@ -125,8 +135,10 @@ impl<'a> CheckedCode<'a> {
             shared,
             launch,
             needs: Needs::default(),
-            checked: Blocks::default(),
-            recent: Box::new([const { None }; RECENT]),
+            checked: Vec::new(),
+            places: BTreeMap::new(),
+            recent: [0; RECENT],
+            words: 0,
         }
     }
 
@@ -142,19 +154,20 @@ impl<'a> CheckedCode<'a> {
         watch: &mut Watch,
     ) -> Result<&Block, Box<Trap>> {
         let index = (pc / 4) as usize % RECENT;
-        let block = match self.recent[index].take() {
-            Some(block) if block.start == pc => block,
-            _ => self.find(pc, tlb, watch)?,
-        };
-        Ok(self.recent[index].insert(block))
+        let guess = self.checked.get(usize::from(self.recent[index]));
+        if guess.is_none_or(|block| block.start != pc) {
+            self.recent[index] = self.find(pc, tlb, watch)?;
+        }
+        Ok(&self.checked[usize::from(self.recent[index])])
     }
 
+    /// Gives the block's place in `checked`.
     #[inline(never)]
-    fn find(&mut self, pc: u64, tlb: &mut Tlb, watch: &mut Watch) -> Result<Arc<Block>, Box<Trap>> {
+    fn find(&mut self, pc: u64, tlb: &mut Tlb, watch: &mut Watch) -> Result<u16, Box<Trap>> {
         let target = self.launch.target;
         let key = (target, pc);
-        if let Some(block) = self.checked.by_start.get(&key) {
-            return Ok(block.clone());
+        if let Some(&place) = self.places.get(&pc) {
+            return Ok(place);
         }
         if !pc.is_multiple_of(4) {
             return Err(Trap::violation(
@@ -175,8 +188,14 @@ impl<'a> CheckedCode<'a> {
         self.check_sgprs(&block)?;
         self.check_prefetch(&block, tlb)?;
         watch.fetch(pc, 4 * block.words.len() as u64);
-        self.checked.insert(target, &block);
-        Ok(block)
+        if self.words > MAX_CACHED_WORDS || self.checked.len() > usize::from(u16::MAX) {
+            (self.checked, self.places, self.words) = Default::default();
+        }
+        let place = self.checked.len() as u16;
+        self.words += block.words.len();
+        self.places.insert(pc, place);
+        self.checked.push(block);
+        Ok(place)
     }
 
     fn check_sgprs(&mut self, block: &Block) -> Result<(), Box<Trap>> {

@@ -90,9 +90,9 @@ impl Axis {
             ));
         }
         let first = if from_zero { 0 } else { registers.start[index] };
-        let groups = end.checked_sub(first).ok_or(format!(
-            "COMPUTE_START_{name} is {first}, past the end {end}"
-        ))?;
+        let groups = end
+            .checked_sub(first)
+            .ok_or_else(|| format!("COMPUTE_START_{name} is {first}, past the end {end}"))?;
         Ok(Self {
             first,
             groups,
@@ -201,14 +201,21 @@ impl Launch {
             2,
         )?;
 
-        for (axis, enable, name) in [(axes[1], 8, 'Y'), (axes[2], 9, 'Z')] {
+        for (axis, enable, what) in [
+            (
+                axes[1],
+                8,
+                "the last group id in Y, which has half of ttmp7,",
+            ),
+            (
+                axes[2],
+                9,
+                "the last group id in Z, which has half of ttmp7,",
+            ),
+        ] {
             if generation == Gfx12 && bit(rsrc2, enable) {
                 let last = (axis.first + axis.groups).saturating_sub(1);
-                within(
-                    &format!("the last group id in {name}, which has half of ttmp7,"),
-                    last.into(),
-                    0xffff,
-                )?;
+                within(what, last.into(), 0xffff)?;
             }
         }
 

@@ -15,8 +15,8 @@ use std::thread::{self, Scope};
 const TIME_SLICE: u32 = 4096;
 /// Work-groups that one thread keeps going at once, if none of them ends.
 const RESIDENT_GROUPS: usize = 96;
-/// Instructions after which a grid is worth more threads. Starting one costs about as much.
-const WORTH_THREADS: u64 = 10_000;
+/// Instructions after which a grid is worth one more thread. Starting one costs about as much.
+const WORTH_A_THREAD: u64 = 10_000;
 
 /// What the threads of one dispatch share.
 pub struct Grid<'a> {
@@ -91,14 +91,11 @@ impl<'a> Grid<'a> {
         }
     }
 
-    fn work<'scope>(
-        &'scope self,
-        mut scope: Option<&'scope Scope<'scope, '_>>,
-    ) -> Result<(), Stop> {
+    fn work<'scope>(&'scope self, scope: Option<&'scope Scope<'scope, '_>>) -> Result<(), Stop> {
         let mut context = Context::new(self.dispatch, self.launch);
         let mut code = CheckedCode::new(self.code, self.launch);
         let mut seats: Vec<Seat> = Vec::new();
-        let (mut instructions, mut stalled) = (0, true);
+        let (mut instructions, mut helpers, mut stalled) = (0, 0, true);
         loop {
             // The resident groups may be waiting for one that has not started.
             if stalled && seats.len() < RESIDENT_GROUPS && self.waiting() > 0 {
@@ -116,8 +113,10 @@ impl<'a> Grid<'a> {
                 instructions += self.turn(seat, &mut context, &mut code)?;
                 stalled &= !seat.is_vacant();
             }
-            if let Some(scope) = scope.take_if(|_| instructions > WORTH_THREADS) {
-                for _ in 0..self.waiting().min(spare_cpus()) {
+            if let Some(scope) = scope.filter(|_| instructions >= (helpers + 1) * WORTH_A_THREAD) {
+                let worth = (instructions / WORTH_A_THREAD).min(spare_cpus());
+                for _ in 0..self.waiting().min(worth - helpers) {
+                    helpers += 1;
                     // If the system has no thread to give, those that run do all the work.
                     let _ = thread::Builder::new()
                         .name("sim-shader".into())

@@ -44,49 +44,82 @@ impl Span {
     /// Where the bytes are, if all of them are in the span. Alignment up to 8 carries over.
     #[inline(always)]
     pub fn locate(&self, address: u64, bytes: u64) -> Option<*mut u8> {
-        let offset = address.wrapping_sub(self.start);
-        (offset < self.len.saturating_sub(bytes - 1))
-            .then(|| self.host.wrapping_add(offset as usize))
+        self.holds(address, bytes).then(|| self.host_of(address))
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, address: u64, bytes: u64) -> bool {
+        address.wrapping_sub(self.start) < self.len.saturating_sub(bytes - 1)
+    }
+
+    /// It means something only for an address that the span holds.
+    #[inline(always)]
+    pub fn host_of(&self, address: u64) -> *mut u8 {
+        self.host
+            .wrapping_add(address.wrapping_sub(self.start) as usize)
     }
 }
 
 const ENTRIES: usize = 64;
+const GUESSES: usize = 256;
 
 pub struct Tlb<'a> {
     memory: &'a dyn AddressSpace,
-    /// By access, then by a hash of the page.
-    entries: [[Span; ENTRIES]; 3],
+    /// By access. Once `ENTRIES` are known, each new one replaces the oldest.
+    entries: [Vec<Span>; 3],
+    oldest: [usize; 3],
+    /// By access, then by a hash of the page: the entry that may hold it.
+    guesses: [[u8; GUESSES]; 3],
 }
 
 impl<'a> Tlb<'a> {
     pub fn new(memory: &'a dyn AddressSpace) -> Self {
         Self {
             memory,
-            entries: [[Span::EMPTY; ENTRIES]; 3],
+            entries: Default::default(),
+            oldest: [0; 3],
+            guesses: [[0; GUESSES]; 3],
         }
     }
 
     /// A span that holds the byte at `address`. A fault is blamed on `lane`.
     #[inline]
     pub fn span(&mut self, address: u64, access: Access, lane: usize) -> Result<Span, Box<Trap>> {
-        let index = ((address >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize % ENTRIES;
-        if self.entries[access as usize][index]
-            .locate(address, 1)
-            .is_none()
-        {
-            self.entries[access as usize][index] = self.miss(address, access, lane)?;
+        let hash = ((address >> 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % GUESSES;
+        let guess = self.guesses[access as usize][hash];
+        match self.entries[access as usize].get(usize::from(guess)) {
+            Some(span) if span.locate(address, 1).is_some() => Ok(*span),
+            _ => self.miss(address, access, lane, hash),
         }
-        Ok(self.entries[access as usize][index])
     }
 
     #[inline(never)]
-    fn miss(&self, address: u64, access: Access, lane: usize) -> Result<Span, Box<Trap>> {
-        if let Some(span) = self.entries[access as usize]
-            .iter()
-            .find(|span| span.locate(address, 1).is_some())
-        {
-            return Ok(*span);
-        }
+    fn miss(
+        &mut self,
+        address: u64,
+        access: Access,
+        lane: usize,
+        hash: usize,
+    ) -> Result<Span, Box<Trap>> {
+        let kind = access as usize;
+        let holds = |span: &Span| span.locate(address, 1).is_some();
+        let index = match self.entries[kind].iter().position(holds) {
+            Some(index) => index,
+            None => {
+                let (span, index) = (self.translate(address, access, lane)?, self.oldest[kind]);
+                self.oldest[kind] = (index + 1) % ENTRIES;
+                match self.entries[kind].get_mut(index) {
+                    Some(entry) => *entry = span,
+                    None => self.entries[kind].push(span),
+                }
+                index
+            }
+        };
+        self.guesses[kind][hash] = index as u8;
+        Ok(self.entries[kind][index])
+    }
+
+    fn translate(&self, address: u64, access: Access, lane: usize) -> Result<Span, Box<Trap>> {
         let fault = |address| {
             Box::new(Trap::Fault {
                 address: GpuAddress(address),

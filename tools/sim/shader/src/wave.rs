@@ -32,6 +32,30 @@ impl Sgprs {
         }
     }
 
+    /// The same as `read`, for a pair that was just written in part. The host stalls on a load
+    /// that spans two recent stores, so the optimiser is kept from joining the words.
+    #[inline(always)]
+    pub fn read_words(&self, operand: Scalar) -> u64 {
+        match operand {
+            Scalar::Register(register) => {
+                let register = usize::from(register);
+                // SAFETY: the pointer comes from a reference.
+                let high = unsafe { std::ptr::read_volatile(&self.0[register + 1]) };
+                u64::from(high) << 32 | u64::from(self.0[register])
+            }
+            Scalar::Constant(value) => value,
+        }
+    }
+
+    /// The bits of a lane mask that belong to one half of a wave.
+    #[inline(always)]
+    pub fn read_half(&self, operand: Scalar, high: bool) -> u32 {
+        match operand {
+            Scalar::Register(register) => self.0[usize::from(register) + usize::from(high)],
+            Scalar::Constant(value) => (value >> (32 * u8::from(high))) as u32,
+        }
+    }
+
     #[inline(always)]
     pub fn write(&mut self, register: u8, value: u64, wide: bool) {
         self.0[usize::from(register)] = value as u32;
@@ -149,7 +173,7 @@ impl Wave {
 
     #[inline(always)]
     pub fn sgpr_pair(&self, register: u8) -> u64 {
-        self.sgprs.read(Scalar::Register(register))
+        self.sgprs.read_words(Scalar::Register(register))
     }
 
     /// EXEC or VCC, as wide as the wave.

@@ -2,7 +2,7 @@
 
 use super::buffer::Buffer;
 use super::memory::{Piece, Space};
-use super::{Context, Trap};
+use super::{Context, Trap, host_memory};
 use crate::inst::{Address, MemoryInst, ScalarLoad, Vgpr, sreg};
 use crate::ops::lanes::{LANES, Row, mask_of};
 use crate::ops::memory::{Action, MemoryOp};
@@ -163,19 +163,16 @@ impl Context<'_> {
             && bytes >= 4
             && let Some(host) = self.tlb.span(start, Access::Read, 0)?.locate(start, bytes)
         {
-            for (index, pair) in dwords.chunks_mut(2).enumerate() {
-                // SAFETY: all the dwords are inside a readable window.
-                let value = unsafe {
-                    use super::host_memory::load;
-                    if pair.len() == 2 {
-                        load::<8>(host.add(8 * index))
-                    } else {
-                        load::<4>(host.add(8 * index))
-                    }
-                };
-                pair.iter_mut()
-                    .zip([value, value >> 32])
-                    .for_each(|(dword, value)| *dword = value as u32);
+            let (pairs, rest) = dwords.as_chunks_mut::<2>();
+            // SAFETY: all the dwords are inside a readable window.
+            unsafe {
+                for (index, pair) in pairs.iter_mut().enumerate() {
+                    let value = host_memory::load::<8>(host.add(8 * index));
+                    *pair = [value as u32, (value >> 32) as u32];
+                }
+                if let [last] = rest {
+                    *last = host_memory::load::<4>(host.add(8 * pairs.len())) as u32;
+                }
             }
             return Ok(());
         }

@@ -3,8 +3,9 @@
 //! An aligned access of up to 8 bytes is one host access. Loads acquire and stores release, which
 //! costs nothing on x86 and is at least as strong as any cache policy bit.
 
+use crate::ops::lanes::{LANES, Row};
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 /// # Safety
 /// `BYTES` bytes at `host` are readable. `BYTES` is 1, 2, 4 or 8.
@@ -53,6 +54,42 @@ pub unsafe fn store<const BYTES: usize>(host: *mut u8, value: u64) {
             }),
         }
     }
+}
+
+/// Asks for the row that a later work-group is likely to want. A group's waves run last first,
+/// which the host's own prefetcher cannot follow.
+#[inline(always)]
+fn prefetch_after(_row: *mut u8) {
+    #[cfg(target_arch = "x86_64")]
+    for ahead in [2048, 2048 + 64] {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch accesses nothing, and never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(_row.wrapping_add(ahead).cast()) };
+    }
+}
+
+/// Loads a whole row with vector instructions, which tear no aligned dword on the hosts that the
+/// core is built for.
+///
+/// # Safety
+/// The row's bytes at `host` are readable, and aligned to 4.
+#[inline(always)]
+pub unsafe fn load_row(host: *mut u8) -> Row {
+    prefetch_after(host);
+    // SAFETY: passed on from the caller.
+    let row = Row(unsafe { host.cast::<[u32; LANES]>().read() });
+    fence(Acquire);
+    row
+}
+
+/// # Safety
+/// The row's bytes at `host` are writable, and aligned to 4.
+#[inline(always)]
+pub unsafe fn store_row(host: *mut u8, row: &Row) {
+    prefetch_after(host);
+    fence(Release);
+    // SAFETY: passed on from the caller.
+    unsafe { host.cast::<[u32; LANES]>().write(row.0) }
 }
 
 /// Replaces a value of 4 or 8 bytes atomically, and returns the old one.

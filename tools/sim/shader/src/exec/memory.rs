@@ -1,10 +1,10 @@
 //! Moves one row's data between registers and memory, once the addresses are known.
 
-use super::host_memory::{load, store, update};
+use super::host_memory::{load, load_row, store, store_row, update};
 use super::{Context, Trap};
 use crate::host::multiversion;
 use crate::inst::{MemoryInst, Vgpr};
-use crate::ops::lanes::{LANES, Row, lanes_of};
+use crate::ops::lanes::{LANES, Row, lane_bits, lanes_of};
 use crate::ops::memory::{Action, MemoryOp, Number, Part};
 use crate::tlb::Span;
 use crate::wave::Wave;
@@ -116,17 +116,92 @@ impl Transfer {
         }
     }
 
-    /// The address of lane 0, if the lanes in `mask` take consecutive aligned dwords from there.
+    /// Whether the address of each lane in `mask` passes a test. It compiles to vector code.
     #[inline(always)]
-    fn consecutive_dwords(&self, mask: u32) -> Option<u64> {
-        let first = mask.trailing_zeros() as usize % LANES;
-        let start = self.addresses[first].wrapping_sub(4 * first as u64);
-        let mut strays = start % 4;
+    fn all(&self, mask: u32, test: impl Fn(usize, u64) -> bool) -> bool {
+        let (lane_bits, mut all) = (lane_bits(), true);
         for lane in 0..LANES {
-            let stray = self.addresses[lane] ^ start.wrapping_add(4 * lane as u64);
-            strays |= if mask & (1 << lane) != 0 { stray } else { 0 };
+            all &= test(lane, self.addresses[lane]) | (mask & lane_bits.0[lane] == 0);
         }
-        (strays == 0).then_some(start)
+        all
+    }
+
+    /// # Safety
+    /// For each lane in `mask`, `BYTES` bytes at `skip` from its host pointer allow the access, and
+    /// are aligned to their size.
+    #[inline(always)]
+    unsafe fn copy_aligned<const BYTES: usize>(
+        &mut self,
+        stores: bool,
+        mask: u32,
+        at: usize,
+        skip: usize,
+    ) {
+        let host = |this: &Self, lane: usize| {
+            let host = this.hosts[lane].wrapping_add(skip);
+            // SAFETY: passed on from the caller.
+            unsafe { std::hint::assert_unchecked(host.addr().is_multiple_of(BYTES)) };
+            host
+        };
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if mask != u32::MAX {
+                self.copy::<BYTES>(stores, mask, at, host);
+            } else if stores {
+                for lane in 0..LANES {
+                    store::<BYTES>(host(self, lane), self.get::<BYTES>(lane, at));
+                }
+            } else {
+                for lane in 0..LANES {
+                    self.put::<BYTES>(lane, at, load::<BYTES>(host(self, lane)));
+                }
+            }
+        }
+    }
+
+    /// Moves the piece if every lane in `mask` has it inside `span`, and says whether it did.
+    ///
+    /// # Safety
+    /// The span allows the access.
+    #[inline(always)]
+    unsafe fn copy_within(&mut self, span: Span, stores: bool, mask: u32, piece: Piece) -> bool {
+        let (start, bytes) = (self.addresses[0], piece.bytes as u64);
+        if mask == u32::MAX
+            && bytes == 4
+            && start.is_multiple_of(4)
+            && self.all(mask, |lane, at| at == start.wrapping_add(4 * lane as u64))
+            && let Some(host) = span.locate(start, 4 * LANES as u64)
+        {
+            let row = &mut self.data[piece.at / 4 % 4];
+            // SAFETY: the span holds all 32 dwords, and keeps their alignment.
+            unsafe {
+                match stores {
+                    true => store_row(host, row),
+                    false => *row = load_row(host),
+                }
+            }
+            return true;
+        }
+        if !self.all(mask, |_, address| span.holds(address, bytes)) {
+            return false;
+        }
+        for lane in 0..LANES {
+            self.hosts[lane] = span.host_of(self.addresses[lane]);
+        }
+        let aligned = self.all(mask, |_, address| address & (bytes.min(8) - 1) == 0);
+        // SAFETY: the span holds each lane's piece, and keeps the alignment that was just tested.
+        unsafe {
+            match bytes {
+                4 if aligned => self.copy_aligned::<4>(stores, mask, piece.at, 0),
+                8 | 16 if aligned => {
+                    for skip in (0..piece.bytes).step_by(8) {
+                        self.copy_aligned::<8>(stores, mask, piece.at + skip, skip);
+                    }
+                }
+                _ => self.copy_piece(stores, mask, piece),
+            }
+        }
+        true
     }
 }
 
@@ -213,23 +288,14 @@ impl Context<'_> {
             self.watch
                 .lanes(&self.transfer.addresses, mask, bytes, kind, scratch);
         }
-        if piece.bytes == 4
-            && mask != 0
+        let first = self.transfer.addresses[mask.trailing_zeros() as usize % LANES];
+        if mask != 0
             && !matches!(op.action, Action::Atomic(_))
-            && let Some(start) = self.transfer.consecutive_dwords(mask)
-            && let Ok(span) = self.span(space, op, start, 0)
-            && let Some(host) = span.locate(start, 4 * LANES as u64)
+            && let Ok(span) = self.span(space, op, first, 0)
+            // SAFETY: the span was looked up for this access.
+            && unsafe { self.transfer.copy_within(span, op.action == Action::Store, mask, piece) }
         {
-            let stores = op.action == Action::Store;
-            let host = |_: &Transfer, lane: usize| host.wrapping_add(4 * lane);
-            // SAFETY: the span allows the access to all 32 dwords, and keeps their alignment.
-            unsafe {
-                std::hint::assert_unchecked(host(&self.transfer, 0).addr().is_multiple_of(4));
-                match mask {
-                    u32::MAX => self.transfer.copy::<4>(stores, u32::MAX, piece.at, host),
-                    _ => self.transfer.copy::<4>(stores, mask, piece.at, host),
-                }
-            }
+            self.watch.accessed();
             return Ok(());
         }
         let result = self.transfer_scattered(space, op, half * LANES, mask, piece);

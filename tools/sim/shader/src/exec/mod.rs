@@ -243,8 +243,8 @@ fn holds(wave: &Wave, condition: Condition) -> bool {
 fn scalar(wave: &mut Wave, inst: &ScalarInst) {
     let wide = inst.op.result.is_some_and(Type::is_wide);
     let (a, b) = (
-        wave.sgprs.read(inst.sources[0]),
-        wave.sgprs.read(inst.sources[1]),
+        wave.sgprs.read_words(inst.sources[0]),
+        wave.sgprs.read_words(inst.sources[1]),
     );
     let mut scc = wave.sgpr(sreg::SCC) != 0;
     let result = (inst.op.run)(a, b, &mut scc);

@@ -42,6 +42,9 @@ fn run_half(
     if inst.staged_if & wave.flush_any != 0 {
         return run_staged(simd, wave, half, std::slice::from_ref(inst), stages);
     }
+    if exec == 0 {
+        return 0;
+    }
     let state = RowState {
         sgprs: &wave.sgprs,
         exec,

@@ -59,6 +59,16 @@ impl<'a> Watch<'a> {
         kind: AccessKind,
         scratch: bool,
     ) {
+        let follows =
+            |lane: usize| addresses[lane] == addresses[0].wrapping_add(bytes * lane as u64);
+        if mask == u32::MAX && (0..LANES).fold(true, |all, lane| all & follows(lane)) {
+            return self.report(
+                (addresses[0], bytes * LANES as u64),
+                kind,
+                Cache::Vector,
+                scratch,
+            );
+        }
         let mut run: Option<(u64, u64)> = None;
         for address in lanes_of(mask).map(|lane| addresses[lane]) {
             match &mut run {
@@ -77,6 +87,7 @@ impl<'a> Watch<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn accessed(&mut self) {
         if let Some(recorder) = self.recorder.as_mut().filter(|_| self.on) {
             recorder.accessed();

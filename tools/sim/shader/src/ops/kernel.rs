@@ -86,7 +86,9 @@ impl<S: Sources, R: Outcome, F: Fn(Lane, S) -> R> PerLane<F, S> {
             source::<S, 1>(inst, vgprs, state.sgprs, &mut b),
             source::<S, 2>(inst, vgprs, state.sgprs, &mut c),
         ];
-        let flags = (state.sgprs.read(inst.flags_from) >> (state.first_lane % 64)) as u32;
+        let flags = state
+            .sgprs
+            .read_half(inst.flags_from, state.first_lane != 0);
         let (mut low, mut high, mut flags_out) = (Row::ZERO, Row::ZERO, 0);
         let lane_bits = lane_bits();
         for lane in 0..LANES {

@@ -11,3 +11,4 @@ mod program;
 mod rounding;
 mod stops;
 mod tools;
+mod transfers;
