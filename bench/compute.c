@@ -113,8 +113,10 @@ int main(int argc, char **argv)
     }
     report_times("time", median(samples + 1, count), 1);
 
+    if (!verifying())
+        return 0;
     read_buffer(buffers[0], out, bytes);
-    for (size_t i = 0; verifying() && i < items; i++)
+    for (size_t i = 0; i < items; i++)
         if (out[i] != on_host(i, parameter))
             die("result %zu is %.9g, not %.9g", i, out[i], on_host(i, parameter));
 }
