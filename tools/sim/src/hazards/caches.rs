@@ -145,11 +145,9 @@ impl Caches {
 
     /// No cache operation waits for the work in `running`, which may yet undo it.
     pub fn invalidate(&mut self, cache: Cache, running: &Recent<Work>) {
-        self.states[cache as usize] = State {
-            unknown: false,
-            held: Ranges::default(),
-            stale: Recent::default(),
-        };
+        let state = &mut self.states[cache as usize];
+        (state.unknown, state.held) = (false, Ranges::default());
+        state.stale.retain(|_| false);
         running.iter().for_each(|work| self.fill(cache, work));
     }
 

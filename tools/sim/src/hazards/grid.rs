@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use rescl_sim_shader::Registers;
+use smallvec::SmallVec;
 
 /// In COMPUTE_DISPATCH_INITIATOR.
 const PARTIAL_TG_EN: u32 = 1 << 1;
@@ -17,7 +18,7 @@ type GroupBox = [Range<u32>; 3];
 pub struct Grid {
     /// All that a wave can tell, apart from its place.
     common: Registers,
-    boxes: Vec<GroupBox>,
+    boxes: SmallVec<[GroupBox; 1]>,
 }
 
 impl Grid {
@@ -40,7 +41,7 @@ impl Grid {
                 num_thread: sizes,
                 ..*registers
             },
-            boxes: vec![groups],
+            boxes: [groups].into(),
         }
     }
 
@@ -54,7 +55,7 @@ impl Grid {
     }
 
     pub fn join(&mut self, other: &Self) {
-        self.boxes.extend_from_slice(&other.boxes);
+        self.boxes.extend(other.boxes.iter().cloned());
     }
 
     pub fn groups(&self) -> u64 {

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 /// A set forgets what does not fit in this many ranges, so that scattered accesses stay cheap.
 const MOST_RANGES: usize = 4096;
 
 /// Sorted ranges that neither overlap nor touch.
 #[derive(Clone, Default)]
-pub struct Ranges(Vec<Range<u64>>);
+pub struct Ranges(SmallVec<[Range<u64>; 3]>);
 
 impl Ranges {
     pub fn is_empty(&self) -> bool {
@@ -41,15 +43,23 @@ impl Ranges {
         if range.is_empty() {
             return true;
         }
-        let first = self.0.partition_point(|r| r.end < range.start);
-        let joined = self.0[first..].iter().take_while(|r| r.start <= range.end);
+        let all = &mut self.0[..];
+        let first = match all.last() {
+            Some(last) if last.start > range.start => all.partition_point(|r| r.end < range.start),
+            Some(last) if last.end >= range.start => all.len() - 1,
+            _ => all.len(),
+        };
+        let joined = all[first..].iter().take_while(|r| r.start <= range.end);
         match joined.count() {
-            0 if self.0.len() == MOST_RANGES => return false,
+            0 if all.len() == MOST_RANGES => return false,
+            0 if first == all.len() => self.0.push(range),
             0 => self.0.insert(first, range),
             count => {
-                let end = range.end.max(self.0[first + count - 1].end);
-                self.0[first] = range.start.min(self.0[first].start)..end;
-                self.0.drain(first + 1..first + count);
+                let end = range.end.max(all[first + count - 1].end);
+                all[first] = range.start.min(all[first].start)..end;
+                if count > 1 {
+                    self.0.drain(first + 1..first + count);
+                }
             }
         }
         true

@@ -86,6 +86,8 @@ impl<'a> Trace<'a> {
 
     /// A word that the dispatch used in L2 and that something else changed meanwhile.
     pub fn changed_from_outside(&self) -> Option<u64> {
+        // Most often no word has changed at all.
+        lock(&self.words).changed_by_host(&Ranges::default())?;
         let (mut written, classes) = (Ranges::default(), lock(&self.classes));
         let unseen = (classes.0.iter()).filter(|(c, _)| c.usage != Use::Read && !c.shadowed);
         let complete = written.extend(unseen.flat_map(|(_, ranges)| ranges.iter()));
@@ -240,6 +242,9 @@ impl Recorder for Thread<'_> {
 impl Drop for Thread<'_> {
     fn drop(&mut self) {
         let mut all = lock(&self.trace.classes);
+        if all.0.is_empty() {
+            return std::mem::swap(&mut *all, &mut self.classes);
+        }
         for (class, ranges) in &self.classes.0 {
             if !all.of(*class).extend(ranges.iter()) && class.usage != Use::Read {
                 self.trace.give_up_on_host();
