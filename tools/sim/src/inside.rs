@@ -24,8 +24,16 @@ pub fn enter<T>(work: impl FnOnce() -> T) -> Option<T> {
     result
 }
 
+/// Runs `work` as the simulator, on a thread that may not be marked as one of its own.
+pub fn as_simulator<T>(work: impl FnOnce() -> T) -> T {
+    let before = INSIDE.replace(true);
+    let result = work();
+    INSIDE.set(before);
+    result
+}
+
 /// Starts a thread that stands for hardware, and so takes none of the application's signals.
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<thread::JoinHandle<()>> {
     let mut blocked = MaybeUninit::uninit();
     let mut before = MaybeUninit::uninit();
     // SAFETY: sigfillset initialises `blocked`, and pthread_sigmask `before`.
@@ -36,10 +44,10 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
     }
     let builder = thread::Builder::new().name("sim-ring".into());
-    let started = builder.stack_size(8 << 20).spawn(|| enter(work));
+    let started = builder.stack_size(8 << 20).spawn(|| _ = enter(work));
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    started.map(drop)
+    started
 }
 
 /// Whether this thread stands for hardware. Call it in a handler of SIGSEGV or SIGBUS.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 
 #[derive(Serialize)]
-#[serde(tag = "event", rename_all = "lowercase")]
+#[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     Open {
         file: u64,
@@ -47,6 +47,8 @@ pub enum Event {
     Submit {
         job: u64,
         file: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        queue: Option<u32>,
         bos: Vec<ListedBo>,
         ibs: Vec<Ib>,
     },
@@ -72,6 +74,37 @@ pub enum Event {
         cause: Cause,
         #[serde(flatten)]
         culprit: Option<rescl_sim_shader::Culprit>,
+    },
+    Acquire {
+        file: u64,
+        render: u64,
+        gpu_id: u32,
+    },
+    Xnack {
+        enabled: bool,
+    },
+    CreateQueue {
+        file: u64,
+        queue: u32,
+        ring: u64,
+        size: u32,
+        xcc: u32,
+    },
+    DestroyQueue {
+        file: u64,
+        queue: u32,
+    },
+    Retry {
+        job: u64,
+        address: u64,
+        write: bool,
+        va: u64,
+        size: u64,
+    },
+    Migrate {
+        va: u64,
+        size: u64,
+        to: &'static str,
     },
     Violation {
         message: String,
@@ -126,6 +159,10 @@ impl Journal {
             path: path.and_then(|path| path::absolute(path).ok()),
             failed: AtomicBool::new(false),
         }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.path.is_some()
     }
 
     /// Appends an event, which is only built if there is a journal.

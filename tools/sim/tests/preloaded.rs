@@ -1,9 +1,10 @@
 //! Runs programs under the built library. Those in `c/` hold most of the cases.
 
+mod kfd;
 mod streams;
 
 use std::fs;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -45,7 +46,7 @@ fn kernel_headers() -> PathBuf {
     };
     let mut installed = fs::read_dir("/usr/src").unwrap().map(|e| e.unwrap().path());
     let headers = installed.find(is_6_12);
-    (headers.expect("install linux-headers-6.12.*-common")).join("include/uapi/drm")
+    (headers.expect("install linux-headers-6.12.*-common")).join("include/uapi")
 }
 
 /// One of the C programs, built in a directory of its own, and the GPU of cases that take any.
@@ -60,11 +61,21 @@ impl Program {
             .args(name.split(' '))
             .args(["harness.c", "gpu.c", "-o"])
             .arg(program.path("cases"));
-        cc.arg("-I").arg(kernel_headers());
+        // The rest of the kernel's own linux/ does not compile outside it.
+        let (uapi, own) = (kernel_headers(), program.path("linux"));
+        fs::create_dir(&own).unwrap();
+        for header in ["kfd_ioctl.h", "kfd_sysfs.h"] {
+            symlink(uapi.join("linux").join(header), own.join(header)).unwrap();
+        }
+        symlink(uapi.join("drm"), program.path("drm")).unwrap();
+        cc.arg("-I")
+            .arg(uapi.join("drm"))
+            .arg("-I")
+            .arg(program.0.path());
         if name == "libdrm.c" {
             cc.args(["-I/usr/include/libdrm", "-ldrm", "-ldrm_amdgpu"]);
         }
-        output_of(&mut cc, "compiling needs gcc and libdrm-dev");
+        output_of(&mut cc, "compiling needs gcc, libdrm-dev and libhsakmt-dev");
         program
     }
 

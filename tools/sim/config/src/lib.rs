@@ -43,6 +43,12 @@ pub const OPTIONS: &[(&str, &str)] = &[
         "gfx942's seven spare render nodes, which fail to open",
     ),
     ("no-kfd", "The GPU is not in the KFD topology"),
+    ("no-kfd-access", "The user may not open /dev/kfd"),
+    ("no-hmm", "A kernel without KFD's shared virtual memory"),
+    (
+        "noretry=0",
+        "Retry faults are on from boot, as with amdgpu.noretry=0",
+    ),
     ("no-access", "The user may not open the render node"),
     ("job-timeout-ms=N", "The job time-out; 60000 by default"),
     ("drm-minor=N", "Only the queries and flags up to DRM 3.N"),
@@ -65,6 +71,12 @@ pub struct GpuConfig {
     pub partitioned: bool,
     /// Whether the GPU appears in KFD's topology.
     pub kfd: bool,
+    /// Whether the user may open /dev/kfd. One GPU without this speaks for the machine.
+    pub kfd_accessible: bool,
+    /// Whether the kernel has CONFIG_HSA_AMD_SVM. One GPU without this speaks for the machine.
+    pub hmm: bool,
+    /// Whether the kernel was booted with `amdgpu.noretry=0`.
+    pub retry: bool,
     /// Whether the user may open the render node.
     pub accessible: bool,
     pub job_timeout: Duration,
@@ -125,7 +137,10 @@ pub fn parse(text: &str) -> Result<Vec<GpuConfig>, ConfigError> {
     if text.split(',').nth(MAX_GPUS).is_some() {
         return Err(ConfigError::TooManyGpus);
     }
-    text.split(',').map(parse_gpu).collect()
+    let mut gpus: Vec<_> = text.split(',').map(parse_gpu).collect::<Result<_, _>>()?;
+    let hmm = gpus.iter().all(|gpu| gpu.hmm);
+    gpus.iter_mut().for_each(|gpu| gpu.hmm = hmm);
+    Ok(gpus)
 }
 
 fn parse_gpu(text: &str) -> Result<GpuConfig, ConfigError> {
@@ -142,6 +157,9 @@ fn parse_gpu(text: &str) -> Result<GpuConfig, ConfigError> {
         small_bar: false,
         partitioned: false,
         kfd: true,
+        kfd_accessible: true,
+        hmm: true,
+        retry: false,
         accessible: true,
         // The compute ring's default (amdgpu_device_get_job_timeout_settings).
         job_timeout: Duration::from_secs(60),
@@ -193,6 +211,9 @@ fn apply(gpu: &mut GpuConfig, option: &str) -> Result<(), ConfigError> {
         Some(("linux", "6.12")) => gpu.linux = Linux::V6_12,
         Some(("linux", _)) => return Err(bad("6.1 or 6.12".to_owned())),
         None if option == "no-kfd" => gpu.kfd = false,
+        None if option == "no-kfd-access" => gpu.kfd_accessible = false,
+        None if option == "no-hmm" => gpu.hmm = false,
+        Some(("noretry", value)) => gpu.retry = number(value, 0..=1)? == 0,
         None if option == "no-access" => gpu.accessible = false,
         Some(("job-timeout-ms", value)) => {
             gpu.job_timeout = Duration::from_millis(number(value, 1..=u32::MAX.into())?);
@@ -229,10 +250,12 @@ mod tests {
     fn options_apply_to_their_own_gpu() {
         let gpus = parse(
             "gfx1100,gfx1100:no-pcie-atomics:no-kfd:no-access:job-timeout-ms=500\
+             :no-kfd-access:no-hmm:noretry=0\
              :small-bar:linux=6.1:drm-minor=54:gc=9.4.2:gtt-mib=64:vram-mib=128",
         )
         .unwrap();
-        assert_eq!(gpus[0], parse("gfx1100").unwrap()[0]);
+        // Only this one is the kernel's, and so every GPU's.
+        assert_eq!(gpus[0], parse("gfx1100:no-hmm").unwrap()[0]);
         assert_eq!(gpus[0].job_timeout, Duration::from_secs(60));
         let expected = GpuConfig {
             model: gpus[0].model,
@@ -241,6 +264,9 @@ mod tests {
             small_bar: true,
             partitioned: false,
             kfd: false,
+            kfd_accessible: false,
+            hmm: false,
+            retry: true,
             accessible: false,
             job_timeout: Duration::from_millis(500),
             drm_minor: 49,

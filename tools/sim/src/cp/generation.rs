@@ -27,6 +27,12 @@ pub const APERTURES: Apertures = Apertures {
     private: 0x1000 << 48,
 };
 
+/// Those of KFD's VMIDs (kfd_init_apertures_v9).
+pub const USER_QUEUE_APERTURES: Apertures = Apertures {
+    shared: 1 << 48,
+    private: 2 << 48,
+};
+
 const WIDE_DMA: Option<u32> = Some((1 << 26) - 1);
 const SHORT_DMA: Option<u32> = Some(32_767);
 

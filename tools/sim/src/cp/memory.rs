@@ -67,13 +67,8 @@ impl<'a, S: Submission> Memory<'a, S> {
         })
     }
 
-    /// Reads an IB. Mesa and ROCm both map theirs executable, so that is required.
-    pub fn fetch(&self, start: GpuAddress, bytes: u32) -> Option<Vec<u32>> {
-        Some(words(&self.read(start, bytes, Access::Execute)?))
-    }
-
-    pub fn load_words(&self, start: GpuAddress, count: u32) -> Option<Vec<u32>> {
-        Some(words(&self.read(start, 4 * count, Access::Read)?))
+    pub fn words(&self, start: GpuAddress, count: u32, access: Access) -> Option<Vec<u32>> {
+        Some(words(&self.read(start, 4 * count, access)?))
     }
 
     /// One access of 4 bytes, or of 8 if `wide`. The decoder has checked the alignment.

@@ -12,6 +12,7 @@ mod memory;
 mod packet;
 mod processor;
 mod registers;
+mod ring;
 mod switches;
 
 use std::sync::Mutex;
@@ -27,7 +28,10 @@ use crate::journal::Journal;
 use crate::lock;
 use generation::Generation;
 
+pub use generation::USER_QUEUE_APERTURES;
+pub use memory::Memory;
 pub use processor::Processor;
+pub use ring::{RingJob, take_job};
 pub use switches::Switches;
 
 /// The bits of an address that page tables hold (AMDGPU_GMC_HOLE_MASK).
@@ -84,6 +88,10 @@ impl Engine {
         (result, alone)
     }
 
+    pub fn cp_uses_l2(&self) -> bool {
+        self.generation.cp_uses_l2
+    }
+
     /// The GPU's real-time counter.
     pub fn clock(&self) -> u64 {
         (monotonic_time().as_nanos() * u128::from(self.model.counter_khz) / 1_000_000) as u64
@@ -100,6 +108,12 @@ pub trait Submission: Pages {
     fn waves_killed(&self) -> &AtomicBool;
     /// Whether no further packet may run.
     fn halted(&self) -> bool;
+    /// Whether the queue has the buffer in which end-of-pipe events wait. The kernel's rings do.
+    fn has_eop_buffer(&self) -> bool {
+        true
+    }
+    /// Hears of a RELEASE_MEM's interrupt. On its own rings, the kernel only looks at its fences.
+    fn interrupt(&self, _context: u32) {}
 }
 
 #[derive(Clone, Copy)]

@@ -19,6 +19,7 @@ pub enum Packet<'a> {
     Release {
         caches: CacheBits,
         store: Option<Store>,
+        interrupt: Option<Interrupt>,
     },
     /// `first` is a dword offset in the register space.
     SetRegisters {
@@ -55,6 +56,17 @@ pub enum Packet<'a> {
         address: u64,
         bytes: u32,
     },
+    /// An INDIRECT_BUFFER that comes back.
+    Call {
+        address: u64,
+        bytes: u32,
+    },
+}
+
+pub struct Interrupt {
+    pub context: u32,
+    /// Whether it is held back until the store has landed.
+    pub after_store: bool,
 }
 
 /// An address, and the command processor's way to it.
@@ -376,16 +388,13 @@ fn indirect_buffer<'a>(body: &'a [u32], _: &Generation) -> Result<Packet<'a>> {
         IB_CACHE_POLICY,
     ];
     only_fields("the control word", control, &fields)?;
-    if !IB_CHAIN.is_set(control) {
-        // (RADV's radv_CmdExecuteCommands)
-        return Err("a compute ring cannot call a second-level IB; only CHAIN works".into());
-    }
     if !IB_VALID.is_set(control) {
         return Err("VALID is not set".into());
     }
-    Ok(Packet::Chain {
-        address: join(low, high),
-        bytes: IB_DWORDS.of(control) * 4,
+    let (address, bytes) = (join(low, high), IB_DWORDS.of(control) * 4);
+    Ok(match IB_CHAIN.is_set(control) {
+        true => Packet::Chain { address, bytes },
+        false => Packet::Call { address, bytes },
     })
 }
 
@@ -407,7 +416,7 @@ fn event_write<'a>(body: &'a [u32], _: &Generation) -> Result<Packet<'a>> {
 }
 
 fn release_mem<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
-    let [action, control, low, high, data_low, data_high, _context] = exactly(body)?;
+    let [action, control, low, high, data_low, data_high, context] = exactly(body)?;
     let format = chip.cache_format;
     let others = EVENT_TYPE.mask() | EVENT_INDEX.mask() | CACHE_POLICY.mask();
     let caches = CacheBits::decode(&format.release, format.gcr, action, others)?;
@@ -418,12 +427,19 @@ fn release_mem<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     }
     let fields = [RELEASE_TO_L2, RELEASE_INT_SEL, RELEASE_DATA_SEL];
     only_fields("the control word", control, &fields)?;
+    // 3 only confirms the store (kfd_pm4_headers_ai.h).
+    let select = RELEASE_INT_SEL.of(control);
+    let interrupt = matches!(select, 1 | 2).then_some(Interrupt {
+        context,
+        after_store: select == 2,
+    });
     let data = Value::Immediate(join(data_low, data_high));
     let (value, wide) = match RELEASE_DATA_SEL.of(control) {
         0 => {
             return Ok(Packet::Release {
                 caches,
                 store: None,
+                interrupt,
             });
         }
         1 => (data, false),
@@ -433,7 +449,11 @@ fn release_mem<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {
     };
     let to = place(chip, [low, high], width(wide), CACHE_POLICY.of(action))?;
     let store = Some(Store { to, value, wide });
-    Ok(Packet::Release { caches, store })
+    Ok(Packet::Release {
+        caches,
+        store,
+        interrupt,
+    })
 }
 
 fn acquire_mem<'a>(body: &'a [u32], chip: &Generation) -> Result<Packet<'a>> {

@@ -1,5 +1,6 @@
 //! Runs the packets of one job.
 
+use std::fmt::Display;
 use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
@@ -7,9 +8,9 @@ use std::time::Duration;
 use rescl_sim_shader::{Access, Culprit, Dispatch, GpuAddress, Stop};
 
 use super::fields::CS_PARTIAL_FLUSH;
-use super::generation::APERTURES;
+use super::generation::{APERTURES, USER_QUEUE_APERTURES};
 use super::memory::Memory;
-use super::packet::{self, Dma, Grid, Packet, Place, Source, Store, Test, Value, width};
+use super::packet::{self, Dma, Grid, Interrupt, Packet, Place, Source, Store, Test, Value, width};
 use super::registers::RegisterFile;
 use super::switches::{DMA_RAW_WAIT, DMA_SYNC, MEM_SYNC, Sieve, Switches, WAIT};
 use super::{Client, Engine, Fault, Hang, IB_ALIGNMENT, Submission, sign_extend};
@@ -17,8 +18,8 @@ use crate::hazards::{CacheActions, Checker, Leftovers, Origin, Span, Trace};
 use crate::journal::Event;
 use crate::lock;
 
-/// The state of a ring during one job. No register and no cache carries over from the job before:
-/// another process may have run in between.
+/// The state of a user queue, or of one of the kernel's rings during one job. There no register and
+/// no cache carries over from the job before: another process may have run in between.
 pub struct Processor<'a, S: Submission> {
     engine: &'a Engine,
     job: &'a S,
@@ -27,6 +28,17 @@ pub struct Processor<'a, S: Submission> {
     hazards: Option<Checker<'a>>,
     /// The packet that runs.
     origin: Origin,
+    user_queue: bool,
+    in_job: bool,
+    /// What the last RELEASE_MEMs of a user queue have yet to do.
+    releases: Vec<(Option<Store>, Option<Interrupt>)>,
+}
+
+/// Where packets are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Level {
+    Ring,
+    Ib,
 }
 
 impl Place {
@@ -38,21 +50,65 @@ impl Place {
     }
 }
 
+impl Store {
+    fn perform<S: Submission>(self, memory: &Memory<'_, S>, engine: &Engine) {
+        let value = match self.value {
+            Value::Immediate(value) => Some(value),
+            Value::Clock => Some(engine.clock()),
+            Value::Memory(from) => memory.load(from.address, self.wide),
+        };
+        value.and_then(|value| memory.store(self.to.address, value, self.wide));
+    }
+}
+
 impl<'a, S: Submission> Processor<'a, S> {
     pub fn new(engine: &'a Engine, job: &'a S, switches: &Switches, before: Leftovers) -> Self {
-        lock(&engine.jobs).begun += 1;
-        let names = &engine.generation.cache_format.names;
+        let mut processor = Self::idle(engine, job, false);
+        processor.begin_job(switches, before);
+        processor
+    }
+
+    pub(super) fn idle(engine: &'a Engine, job: &'a S, user_queue: bool) -> Self {
         Self {
             engine,
             job,
-            registers: RegisterFile::new(engine.model, engine.generation.isa),
-            sieve: Sieve::new(switches),
-            hazards: (!switches.no_hazards).then(|| Checker::new(job, names, before)),
+            registers: RegisterFile::new(engine.model, engine.generation.isa, user_queue),
+            sieve: Sieve::default(),
+            hazards: None,
             origin: Origin {
                 packet: "",
-                job: job.id(),
+                job: 0,
                 dword: 0,
             },
+            user_queue,
+            in_job: false,
+            releases: Vec::new(),
+        }
+    }
+
+    pub(super) fn begin_job(&mut self, switches: &Switches, before: Leftovers) {
+        lock(&self.engine.jobs).begun += 1;
+        (self.in_job, self.origin.job) = (true, self.job.id());
+        self.sieve = Sieve::new(switches, self.job.journal().is_kept());
+        let names = &self.engine.generation.cache_format.names;
+        let checker = || {
+            self.hazards
+                .take()
+                .unwrap_or_else(|| Checker::new(self.job, names, before))
+        };
+        self.hazards = (!switches.no_hazards).then(checker);
+    }
+
+    pub(super) fn end_job(&mut self) {
+        if !std::mem::take(&mut self.in_job) {
+            return;
+        }
+        lock(&self.engine.jobs).ended += 1;
+        if !self.sieve.names.is_empty() {
+            self.job.journal().record(|| Event::Packets {
+                job: self.job.id(),
+                names: std::mem::take(&mut self.sieve.names),
+            });
         }
     }
 
@@ -98,30 +154,47 @@ impl<'a, S: Submission> Processor<'a, S> {
     fn run_one(&mut self, address: u64, bytes: u32) -> Result<Option<(u64, u32)>, Hang> {
         let name = format_args!("the IB at {address:#x}");
         let violation = |text| Hang::Violation(format!("{name}: {text}"));
-        let start = packet::address(address, IB_ALIGNMENT.into()).map_err(violation)?;
-        if bytes == 0 || !bytes.is_multiple_of(IB_ALIGNMENT) {
+        // Neither kfdtest nor tinygrad pads the IBs of a user queue.
+        let alignment = if self.user_queue { 4 } else { IB_ALIGNMENT };
+        let start = packet::address(address, alignment.into()).map_err(violation)?;
+        if bytes == 0 || !bytes.is_multiple_of(alignment) {
             return Err(violation(format!(
-                "its size, {bytes} bytes, is not a positive multiple of {IB_ALIGNMENT}"
+                "its size, {bytes} bytes, is not a positive multiple of {alignment}"
             )));
         }
-        let Some(words) = Memory::new(self.job, "the fetch of an IB").fetch(start, bytes) else {
-            return Ok(None);
-        };
-        let mut rest = &words[..];
+        // Mesa and ROCm both map theirs executable, so that is required.
+        match Memory::new(self.job, "the fetch of an IB").words(start, bytes / 4, Access::Execute) {
+            Some(words) => self.run_packets(&name, &words, Level::Ib),
+            None => Ok(None),
+        }
+    }
+
+    /// Gives the IB that the packets chain to.
+    pub(super) fn run_packets(
+        &mut self,
+        name: &dyn Display,
+        words: &[u32],
+        level: Level,
+    ) -> Result<Option<(u64, u32)>, Hang> {
+        let mut rest = words;
         while !rest.is_empty() {
             let offset = words.len() - rest.len();
             let place = |text| Hang::Violation(format!("{name}, dword {offset}: {text}"));
             let (opcode, packet) =
                 packet::decode(&mut rest, self.engine.generation).map_err(place)?;
+            if !matches!(packet, Packet::Nop | Packet::Release { .. }) {
+                self.complete_releases();
+            }
             if self.job.halted() {
                 return Err(Hang::Stuck(opcode));
             }
             (self.origin.packet, self.origin.dword) = (opcode, offset);
-            match packet {
-                Packet::Chain { address, bytes } if rest.is_empty() => {
+            match (packet, level) {
+                (Packet::Chain { address, bytes }, Level::Ib) if rest.is_empty() => {
                     return Ok(Some((address, bytes)));
                 }
-                packet => self.execute(packet, &mut rest).map_err(|hang| match hang {
+                (Packet::Call { address, bytes }, Level::Ring) => self.run(address, bytes)?,
+                (packet, _) => self.execute(packet, &mut rest).map_err(|hang| match hang {
                     Hang::Violation(text) => place(format!("{opcode}: {text}")),
                     stuck => stuck,
                 })?,
@@ -130,12 +203,34 @@ impl<'a, S: Submission> Processor<'a, S> {
         Ok(None)
     }
 
+    /// Makes the stores and interrupts of the RELEASE_MEMs that have passed.
+    pub fn complete_releases(&mut self) {
+        for (store, interrupt) in self.releases.drain(..) {
+            let raise = |when| {
+                if let Some(interrupt) = interrupt.as_ref().filter(|i| i.after_store == when) {
+                    self.job.interrupt(interrupt.context);
+                }
+            };
+            raise(false);
+            let memory = Memory::new(self.job, "RELEASE_MEM");
+            if let Some(store) = store {
+                store.perform(&memory, self.engine);
+            }
+            raise(true);
+        }
+    }
+
     /// `rest` is what follows in the IB. An access that faults is dropped, and the stream goes on.
     fn execute(&mut self, packet: Packet<'_>, rest: &mut &[u32]) -> Result<(), Hang> {
         match packet {
             Packet::Nop => {}
             Packet::Chain { .. } => {
                 return Err(Hang::Violation("a chain must end its IB".into()));
+            }
+            // (RADV's radv_CmdExecuteCommands)
+            Packet::Call { .. } => {
+                let text = "a compute ring cannot call a second-level IB; only CHAIN works";
+                return Err(Hang::Violation(text.into()));
             }
             Packet::Event(event) => {
                 if self.sieve.keeps(event.name) && event.kind == CS_PARTIAL_FLUSH {
@@ -146,9 +241,17 @@ impl<'a, S: Submission> Processor<'a, S> {
                 let actions = caches.actions(|name| self.sieve.keeps(name));
                 self.note(|hazards| hazards.acquire(actions));
             }
-            Packet::Release { caches, store } => {
+            Packet::Release {
+                caches,
+                store,
+                interrupt,
+            } => {
                 let actions = caches.actions(|name| self.sieve.keeps(name));
-                self.release(actions, store, rest)?;
+                self.check_release(actions, store.as_ref(), rest)?;
+                self.releases.push((store, interrupt));
+                if !self.user_queue {
+                    self.complete_releases();
+                }
             }
             Packet::SetRegisters { first, values } => self.set_registers(first, values)?,
             Packet::LoadRegisters { first, count, from } => {
@@ -170,7 +273,7 @@ impl<'a, S: Submission> Processor<'a, S> {
                     _ => None,
                 };
                 self.check(|hazards| hazards.packet(origin, read, Some(store.to.span(bytes))))?;
-                self.store(store);
+                store.perform(&self.memory(), self.engine);
             }
             Packet::Wait { at, test } => {
                 if self.sieve.keeps(WAIT) {
@@ -189,7 +292,7 @@ impl<'a, S: Submission> Processor<'a, S> {
         Ok(())
     }
 
-    fn note(&mut self, step: impl FnOnce(&mut Checker<'a>)) {
+    pub(super) fn note(&mut self, step: impl FnOnce(&mut Checker<'a>)) {
         self.hazards.as_mut().map(step);
     }
 
@@ -207,7 +310,7 @@ impl<'a, S: Submission> Processor<'a, S> {
     fn read_words(&mut self, from: Place, count: u32) -> Result<Option<Vec<u32>>, Hang> {
         let (origin, span) = (self.origin, from.span(4 * u64::from(count)));
         self.check(|hazards| hazards.packet(origin, Some(span), None))?;
-        Ok(self.memory().load_words(from.address, count))
+        Ok(self.memory().words(from.address, count, Access::Read))
     }
 
     fn set_registers(&mut self, first: u32, values: &[u32]) -> Result<(), Hang> {
@@ -223,7 +326,7 @@ impl<'a, S: Submission> Processor<'a, S> {
         while !rest.is_empty() {
             match packet::decode(&mut rest, self.engine.generation) {
                 Ok((_, Packet::Wait { at, .. })) if at.address == to.address => return false,
-                Ok((_, Packet::Chain { .. })) | Err(_) => return false,
+                Ok((_, Packet::Chain { .. } | Packet::Call { .. })) | Err(_) => return false,
                 Ok(_) => {}
             }
         }
@@ -258,31 +361,29 @@ impl<'a, S: Submission> Processor<'a, S> {
         Ok(())
     }
 
-    fn store(&self, Store { to, value, wide }: Store) {
-        let value = match value {
-            Value::Immediate(value) => Some(value),
-            Value::Clock => Some(self.engine.clock()),
-            Value::Memory(from) => self.memory().load(from.address, wide),
-        };
-        value.and_then(|value| self.memory().store(to.address, value, wide));
-    }
-
-    fn release(
+    fn check_release(
         &mut self,
         actions: CacheActions,
-        store: Option<Store>,
+        store: Option<&Store>,
         rest: &[u32],
     ) -> Result<(), Hang> {
-        let origin = self.origin;
-        let span = (store.as_ref()).map(|store| store.to.span(width(store.wide)));
-        self.note(|hazards| hazards.release(origin, actions, span.clone()));
-        if let Some((store, span)) = store.zip(span) {
-            if let Value::Immediate(_) = store.value {
-                self.check_flag(store.to, rest, |hazards| hazards.flag_at_end_of_pipe(&span))?;
-            }
-            self.store(store);
+        if !self.job.has_eop_buffer() {
+            return Err(Hang::Violation("the queue has no EOP buffer".into()));
         }
-        Ok(())
+        let origin = self.origin;
+        let span = store.map(|store| store.to.span(width(store.wide)));
+        self.note(|hazards| hazards.release(origin, actions, span.clone()));
+        match store.zip(span) {
+            Some((
+                Store {
+                    to,
+                    value: Value::Immediate(_),
+                    ..
+                },
+                span,
+            )) => self.check_flag(*to, rest, |hazards| hazards.flag_at_end_of_pipe(&span)),
+            _ => Ok(()),
+        }
     }
 
     fn wait(&mut self, at: Place, test: &Test) -> Result<(), Hang> {
@@ -345,7 +446,11 @@ impl<'a, S: Submission> Processor<'a, S> {
             engine.core.run(&Dispatch {
                 observer: self.hazards.as_ref().map(|_| &trace as _),
                 registers: &registers,
-                apertures: APERTURES,
+                apertures: if self.user_queue {
+                    USER_QUEUE_APERTURES
+                } else {
+                    APERTURES
+                },
                 memory: self.job,
                 clock: &|| engine.clock(),
                 cancel: self.job.waves_killed(),
@@ -376,12 +481,6 @@ impl<'a, S: Submission> Processor<'a, S> {
 
 impl<S: Submission> Drop for Processor<'_, S> {
     fn drop(&mut self) {
-        lock(&self.engine.jobs).ended += 1;
-        if !self.sieve.names.is_empty() {
-            self.job.journal().record(|| Event::Packets {
-                job: self.job.id(),
-                names: std::mem::take(&mut self.sieve.names),
-            });
-        }
+        self.end_job();
     }
 }

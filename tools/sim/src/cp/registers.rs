@@ -16,6 +16,8 @@ use super::fields::only;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Always,
+    /// Always, unless the queue has an MQD of its own.
+    Preamble,
     Never,
     /// Never, and it takes only 0: profiling and the resumption of dispatches are not modelled.
     Off,
@@ -79,9 +81,9 @@ registers! {
     COMPUTE_PGM_LO = 0xb830, !0, Always, ALL;
     COMPUTE_PGM_HI = 0xb834, 0xff, Always, ALL;
     COMPUTE_DISPATCH_PKT_ADDR_LO = 0xb838, !0, Never, UNTIL_GFX11;
-    COMPUTE_DISPATCH_PKT_ADDR_LO = 0xb838, !0, Always, GFX12;
+    COMPUTE_DISPATCH_PKT_ADDR_LO = 0xb838, !0, Preamble, GFX12;
     COMPUTE_DISPATCH_PKT_ADDR_HI = 0xb83c, 0xff, Never, UNTIL_GFX11;
-    COMPUTE_DISPATCH_PKT_ADDR_HI = 0xb83c, 0xff, Always, GFX12;
+    COMPUTE_DISPATCH_PKT_ADDR_HI = 0xb83c, 0xff, Preamble, GFX12;
     COMPUTE_DISPATCH_SCRATCH_BASE_LO = 0xb840, !0, Never, BUFFER_SCRATCH;
     COMPUTE_DISPATCH_SCRATCH_BASE_LO = 0xb840, !0, Scratch, FLAT_SCRATCH;
     COMPUTE_DISPATCH_SCRATCH_BASE_HI = 0xb844, 0xff, Never, BUFFER_SCRATCH;
@@ -119,15 +121,15 @@ registers! {
     COMPUTE_RESTART_Y = 0xb870, !0, Off, ALL;
     COMPUTE_RESTART_Z = 0xb874, !0, Off, ALL;
     COMPUTE_THREAD_TRACE_ENABLE = 0xb878, 1, Off, ALL;
-    COMPUTE_USER_ACCUM_0 = 0xb890, 0x7f, Always, SINCE_GFX10;
-    COMPUTE_USER_ACCUM_1 = 0xb894, 0x7f, Always, SINCE_GFX10;
-    COMPUTE_USER_ACCUM_2 = 0xb898, 0x7f, Always, SINCE_GFX10;
-    COMPUTE_USER_ACCUM_3 = 0xb89c, 0x7f, Always, SINCE_GFX10;
-    COMPUTE_TG_CHUNK_SIZE = 0xb89c, 0xffff, Always, &[Gfx942];
+    COMPUTE_USER_ACCUM_0 = 0xb890, 0x7f, Preamble, SINCE_GFX10;
+    COMPUTE_USER_ACCUM_1 = 0xb894, 0x7f, Preamble, SINCE_GFX10;
+    COMPUTE_USER_ACCUM_2 = 0xb898, 0x7f, Preamble, SINCE_GFX10;
+    COMPUTE_USER_ACCUM_3 = 0xb89c, 0x7f, Preamble, SINCE_GFX10;
+    COMPUTE_TG_CHUNK_SIZE = 0xb89c, 0xffff, Preamble, &[Gfx942];
     COMPUTE_SHADER_CHKSUM = 0xb8b0, !0, Never, CDNA;
     COMPUTE_SHADER_CHKSUM = 0xb8a8, !0, Never, SINCE_GFX10;
-    COMPUTE_DISPATCH_INTERLEAVE = 0xb8bc, 0x3ff, Always, GFX11;
-    COMPUTE_DISPATCH_INTERLEAVE = 0xb8bc, 0x0f0f_03ff, Always, GFX12;
+    COMPUTE_DISPATCH_INTERLEAVE = 0xb8bc, 0x3ff, Preamble, GFX11;
+    COMPUTE_DISPATCH_INTERLEAVE = 0xb8bc, 0x0f0f_03ff, Preamble, GFX12;
     COMPUTE_USER_DATA_0 = 0xb900, !0, UserSgpr(0), ALL;
     COMPUTE_USER_DATA_1 = 0xb904, !0, UserSgpr(1), ALL;
     COMPUTE_USER_DATA_2 = 0xb908, !0, UserSgpr(2), ALL;
@@ -146,11 +148,11 @@ registers! {
     COMPUTE_USER_DATA_15 = 0xb93c, !0, UserSgpr(15), ALL;
     // RADV 22.3 leaves this unset on the chips that it knows.
     COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x7ff, Tunnel, &[Gfx1010, Gfx1030, Gfx1100];
-    COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x7ff, Always, &[Gfx1151];
-    COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x1fff, Always, GFX12;
+    COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x7ff, Preamble, &[Gfx1151];
+    COMPUTE_DISPATCH_TUNNEL = 0xb9f4, 0x1fff, Preamble, GFX12;
     // radeonsi 22.3 leaves this unset on the compute ring of a chip with graphics.
     CP_COHER_START_DELAY = 0x301ec, 0x3f, Never, &[Gfx900, Gfx1010, Gfx1030];
-    CP_COHER_START_DELAY = 0x301ec, 0x3f, Always, CDNA;
+    CP_COHER_START_DELAY = 0x301ec, 0x3f, Preamble, CDNA;
     TA_CS_BC_BASE_ADDR = 0x30e00, !0, Never, GRAPHICS;
     TA_CS_BC_BASE_ADDR_HI = 0x30e04, 0xff, Never, GRAPHICS;
 }
@@ -166,13 +168,20 @@ pub const USER_SGPR: u32 = 0x1f << 1;
 pub struct RegisterFile {
     model: &'static Model,
     values: Vec<(&'static Register, Option<u32>)>,
+    /// A user queue starts from an MQD of its own, which enables every CU and leaves the rest 0
+    /// (KFD's init_mqd). Its clients set only the registers of the dispatch itself.
+    own_mqd: bool,
 }
 
 impl RegisterFile {
-    pub fn new(model: &'static Model, isa: Isa) -> Self {
+    pub fn new(model: &'static Model, isa: Isa, own_mqd: bool) -> Self {
         let present = REGISTERS.iter().filter(|r| r.chips.contains(&isa));
         let values = present.map(|register| (register, None)).collect();
-        Self { model, values }
+        Self {
+            model,
+            values,
+            own_mqd,
+        }
     }
 
     /// `offset` is in dwords. The value is checked, and kept if `keep` says so of the name.
@@ -230,11 +239,12 @@ impl RegisterFile {
         let from_zero = initiator & FORCE_START_AT_000 != 0;
         let missing = self.unset(|need| match need {
             Need::Always => true,
+            Need::Preamble => !self.own_mqd,
             Need::Never | Need::Off | Need::UserSgpr(_) => false,
             Need::Scratch => pgm_rsrc2 & SCRATCH_EN != 0,
             Need::Offset => !from_zero,
             Need::Tunnel => initiator & TUNNEL_ENABLE != 0,
-            Need::Engine(engine) => engine < self.model.shader_engines,
+            Need::Engine(engine) => !self.own_mqd && engine < self.model.shader_engines,
         });
         if let Some(text) = missing {
             return Err(text);
@@ -244,6 +254,9 @@ impl RegisterFile {
             match (register.need, *value) {
                 (Need::UserSgpr(index), value) => user_data[index] = value,
                 (Need::Engine(engine), Some(mask)) => any_cu |= self.enables_a_cu(engine, mask),
+                (Need::Engine(engine), None) => {
+                    any_cu |= self.own_mqd && self.enables_a_cu(engine, !0)
+                }
                 _ => {}
             }
         }

@@ -52,7 +52,10 @@ impl Switches {
 }
 
 /// Sees each droppable thing of one submission.
+#[derive(Default)]
 pub struct Sieve {
+    /// How many names to keep.
+    room: usize,
     rules: Vec<Rule>,
     /// In order, whether dropped or not.
     pub names: Vec<&'static str>,
@@ -62,15 +65,16 @@ pub struct Sieve {
 const MOST_NAMES: usize = 1 << 20;
 
 impl Sieve {
-    pub fn new(switches: &Switches) -> Self {
+    pub fn new(switches: &Switches, keep_names: bool) -> Self {
         Self {
+            room: if keep_names { MOST_NAMES } else { 0 },
             rules: switches.rules.clone(),
             names: Vec::new(),
         }
     }
 
     pub fn keeps(&mut self, name: &'static str) -> bool {
-        if self.names.len() < MOST_NAMES {
+        if self.names.len() < self.room {
             self.names.push(name);
         }
         let mut keep = true;

@@ -280,13 +280,7 @@ impl<'a> Checker<'a> {
         let address = word.range.start;
         let awaited = |release: &Release| release.address == Some(address);
         if let Some(last) = self.releases.iter().rposition(awaited) {
-            let passed: Vec<_> = (0..=last)
-                .filter_map(|_| self.releases.pop_oldest())
-                .collect();
-            for release in passed {
-                (self.running).retain(|work| !work.is_dispatch() || work.serial > release.serial);
-                self.apply(release.actions, release.serial);
-            }
+            self.complete_releases(last);
             return Ok(());
         }
         let footprint = self.footprint(Some(word), None);
@@ -294,6 +288,27 @@ impl<'a> Checker<'a> {
             return Err(shared_with_host(address));
         }
         self.check_caches(&footprint)
+    }
+
+    /// A user queue's doorbell has rung. The host may have seen any RELEASE_MEM's store before, and
+    /// may have written anything.
+    pub fn doorbell(&mut self) {
+        if let Some(last) = self.releases.iter().rposition(|r| r.address.is_some()) {
+            self.complete_releases(last);
+        }
+        let dirty = std::mem::take(&mut self.caches.dirty);
+        self.caches = Caches::new();
+        self.caches.dirty = dirty;
+    }
+
+    fn complete_releases(&mut self, last: usize) {
+        let passed: Vec<_> = (0..=last)
+            .filter_map(|_| self.releases.pop_oldest())
+            .collect();
+        for release in passed {
+            (self.running).retain(|work| !work.is_dispatch() || work.serial > release.serial);
+            self.apply(release.actions, release.serial);
+        }
     }
 
     /// Call it before a WRITE_DATA of one value that the stream itself does not wait for. If the

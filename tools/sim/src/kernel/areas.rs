@@ -10,7 +10,7 @@ use nix::errno::Errno;
 /// _IOWR('f', 17, struct procmap_query), since Linux 6.11.
 const PROCMAP_QUERY: libc::c_ulong = 0xc068_6611;
 
-/// The start of struct procmap_query; the kernel takes a shorter one.
+/// struct procmap_query.
 #[derive(Default)]
 #[repr(C)]
 struct Query {
@@ -23,13 +23,27 @@ struct Query {
     page_size: u64,
     offset: u64,
     inode: u64,
+    device: [u32; 2],
+    name_size: u32,
+    build_id_size: u32,
+    name: u64,
+    build_id: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Area {
-    start: u64,
+    pub start: u64,
     pub end: u64,
+    /// Shared anonymous memory has one too.
     pub has_file: bool,
+    pub readable: bool,
+    pub writable: bool,
+    /// Whether it is the heap of brk, or the main thread's stack.
+    pub is_heap_or_stack: bool,
+}
+
+fn is_heap_or_stack(name: &[u8]) -> bool {
+    name.starts_with(b"[heap]") || name.starts_with(b"[stack]")
 }
 
 pub struct Areas {
@@ -47,18 +61,24 @@ impl Areas {
 
     /// Asks for the one area where the host can: listing all of them for each BO does not scale.
     pub fn at(&self, address: u64) -> Option<Area> {
+        let mut name = [0_u8; libc::PATH_MAX as usize];
         let mut query = Query {
+            name_size: name.len() as u32,
+            name: name.as_mut_ptr() as u64,
             size: size_of::<Query>() as u64,
             address,
             ..Query::default()
         };
-        // SAFETY: the kernel writes no more than `size` bytes.
+        // SAFETY: the kernel writes no more than `size` bytes, and `name_size` to the name.
         let status = unsafe { libc::ioctl(self.maps.as_raw_fd(), PROCMAP_QUERY, &raw mut query) };
         match Errno::result(status) {
             Ok(_) => Some(Area {
                 start: query.start,
                 end: query.end,
                 has_file: query.inode != 0,
+                readable: query.permissions & 1 != 0,
+                writable: query.permissions & 2 != 0,
+                is_heap_or_stack: is_heap_or_stack(&name),
             }),
             Err(Errno::ENOENT) => None,
             Err(_) => self.listed_at(address),
@@ -79,12 +99,16 @@ impl Areas {
 }
 
 fn parse(line: &str) -> Option<Area> {
-    let mut fields = line.split(' ');
+    let mut fields = line.split_ascii_whitespace();
     let (start, end) = fields.next()?.split_once('-')?;
+    let permissions = fields.next()?;
     Some(Area {
         start: u64::from_str_radix(start, 16).ok()?,
         end: u64::from_str_radix(end, 16).ok()?,
-        has_file: fields.nth(3)? != "0",
+        has_file: fields.nth(2)? != "0",
+        readable: permissions.contains('r'),
+        writable: permissions.contains('w'),
+        is_heap_or_stack: is_heap_or_stack(fields.next().unwrap_or_default().as_bytes()),
     })
 }
 
@@ -102,5 +126,10 @@ mod tests {
             }
         }
         assert_eq!(areas.at(code), areas.listed_at(code));
+        // SAFETY: it only reads the auxiliary vector, whose strings are on the main stack.
+        let main_stack = unsafe { libc::getauxval(libc::AT_EXECFN) };
+        for found in [areas.at(main_stack), areas.listed_at(main_stack)] {
+            assert!(found.is_some_and(|area| area.is_heap_or_stack && area.writable));
+        }
     }
 }

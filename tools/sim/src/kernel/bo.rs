@@ -1,14 +1,15 @@
 //! Buffer objects and the memory behind them.
 
+use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
 
-use super::Result;
 use super::device::{Device, Heap};
 use super::uapi::*;
+use super::{MapRequest, Result};
 use crate::{journal, lock};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +30,10 @@ pub struct Bo {
     pub domains: u64,
     pub flags: u64,
     pub mmap_offset: u64,
+    /// Whether KFD made it, and so keeps it resident for the user queues.
+    pub kfd: bool,
+    /// Set while a userptr of KFD's has no pages.
+    pub pages_lost: AtomicBool,
     /// Made at first use: a process has only so many mappings.
     pages: OnceLock<Arc<Pages>>,
     /// Whether the BO counts against its heap. A userptr does from its first validation.
@@ -54,10 +59,27 @@ impl Bo {
             domains: request.domains,
             flags: request.domain_flags,
             mmap_offset: (device.mmap_offsets).fetch_add(request.bo_size, Ordering::Relaxed),
+            kfd: false,
+            pages_lost: AtomicBool::new(false),
             pages: OnceLock::new(),
             placed: AtomicBool::new(false),
             in_view: AtomicBool::new(false),
         }
+    }
+
+    /// `registers` are the pages of a BO that stands for doorbells or registers.
+    pub fn owned_by_kfd(mut self, registers: Option<Arc<Pages>>) -> Self {
+        self.kfd = true;
+        self.pages = registers.map_or_else(OnceLock::new, OnceLock::from);
+        self
+    }
+
+    pub fn is_gtt(&self) -> bool {
+        self.placement == Placement::Gtt
+    }
+
+    pub fn is_on(&self, device: &Device) -> bool {
+        std::ptr::eq(self.device, device)
     }
 
     pub fn always_valid(&self) -> bool {
@@ -124,18 +146,23 @@ impl Bo {
 
     /// Where the BO's first byte is in this process.
     pub fn host_address(&self) -> Result<u64> {
-        if let Placement::Userptr { address, .. } = self.placement {
-            return Ok(address);
+        match self.placement {
+            Placement::Userptr { address, .. } => Ok(address),
+            _ => Ok(self.pages()?.address),
         }
+    }
+
+    /// For a BO that is no userptr.
+    pub fn pages(&self) -> Result<&Arc<Pages>> {
         if let Some(pages) = self.pages.get() {
-            return Ok(pages.address);
+            return Ok(pages);
         }
-        let fresh = Arc::new(Pages::new(self.size)?);
+        let fresh = Pages::new(self.size)?;
         let pages = self.pages.get_or_init(|| fresh);
         if self.placement == Placement::Vram {
             lock(&self.device.vram_pages).insert(self.id, Arc::downgrade(pages));
         }
-        Ok(pages.address)
+        Ok(pages)
     }
 
     pub fn describe(&self) -> journal::Bo {
@@ -176,14 +203,47 @@ pub struct Pages {
 }
 
 impl Pages {
-    fn new(size: u64) -> Result<Self> {
+    pub fn new(size: u64) -> Result<Arc<Self>> {
         let size = size as usize;
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: a new mapping at an address of the kernel's choice.
         let address = unsafe { libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0) };
         let address = Errno::result(address)? as u64;
-        Ok(Self { address, size })
+        Ok(Arc::new(Self { address, size }))
+    }
+
+    pub fn word(&self, index: usize) -> &AtomicU64 {
+        assert!(index < self.size / 8);
+        // SAFETY: the word is aligned, and inside a mapping that lives as long as `self`.
+        unsafe { AtomicU64::from_ptr((self.address as *mut u64).add(index)) }
+    }
+
+    /// Maps the first pages for the application, which must not ask for more than there are.
+    ///
+    /// # Safety
+    ///
+    /// As for mmap: with MAP_FIXED, whatever was at the address is replaced.
+    pub unsafe fn map_again(&self, request: &MapRequest) -> Result<*mut c_void> {
+        let MapRequest {
+            address,
+            len,
+            protection,
+            flags,
+            ..
+        } = *request;
+        let placing = flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE);
+        let reserve = placing | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the caller answers for `address`. With an old size of 0, mremap maps the shared
+        // pages again, over the reservation just made.
+        unsafe {
+            let place = Errno::result(libc::mmap(address, len, libc::PROT_NONE, reserve, -1, 0))?;
+            let moving = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+            Errno::result(libc::mremap(self.address as _, 0, len, moving, place))
+                .and_then(|_| Errno::result(libc::mprotect(place, len, protection)))
+                .inspect_err(|_| _ = libc::munmap(place, len))?;
+            Ok(place)
+        }
     }
 
     pub fn discard(&self) {

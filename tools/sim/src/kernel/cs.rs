@@ -225,6 +225,7 @@ impl File {
         self.kernel.journal.record(|| Event::Submit {
             job: job.id,
             file: self.id,
+            queue: None,
             bos: list.iter().map(describe).collect(),
             ibs: job.ibs.iter().map(describe_ib).collect(),
         });

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
+use nix::errno::Errno;
 use rescl_sim_config::{GpuConfig, Linux};
 
-use super::Counter;
 use super::bo::Pages;
 use super::uapi::{HW_IP_NUM, HW_IP_VPE};
+use super::{Counter, Result, require};
 use crate::{cp, lock};
 
 /// The aperture of a card whose BAR has not been resized.
@@ -29,6 +30,7 @@ pub struct Device {
     pub vram_pages: Mutex<BTreeMap<u64, Weak<Pages>>>,
     pub resets: Counter,
     pub vram_losses: Counter,
+    pub unplugged: AtomicBool,
     /// The next fake offset for mmap.
     pub mmap_offsets: AtomicU64,
 }
@@ -48,6 +50,7 @@ impl Device {
             vram_pages: Mutex::default(),
             resets: Counter::default(),
             vram_losses: Counter::default(),
+            unplugged: false.into(),
             // DRM_FILE_PAGE_OFFSET_START.
             mmap_offsets: AtomicU64::new(1 << 32),
             config,
@@ -57,6 +60,11 @@ impl Device {
     /// Whether the simulated kernel has what came with this minor version (amdgpu_drv.c).
     pub fn since(&self, drm_minor: u32) -> bool {
         self.config.drm_minor >= drm_minor
+    }
+
+    /// (drm_dev_enter)
+    pub fn require_present(&self) -> Result<()> {
+        require(!self.unplugged.load(Ordering::SeqCst), Errno::ENODEV)
     }
 
     pub fn is_linux_6_1(&self) -> bool {

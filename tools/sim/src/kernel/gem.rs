@@ -1,6 +1,6 @@
 //! Making, mapping and closing BOs (amdgpu_gem.c).
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use nix::errno::Errno;
@@ -9,7 +9,7 @@ use super::bo::{Bo, Placement};
 use super::fence::Deadline;
 use super::file::Handles;
 use super::uapi::*;
-use super::{File, PAGE, Result, require};
+use super::{File, MapRequest, PAGE, Result, require};
 use crate::journal::Event;
 use crate::lock;
 
@@ -187,40 +187,25 @@ impl File {
     /// # Safety
     ///
     /// As for mmap: with MAP_FIXED, whatever was at `address` is replaced.
-    pub unsafe fn mmap(
-        &self,
-        address: *mut c_void,
-        len: usize,
-        protection: c_int,
-        flags: c_int,
-        offset: u64,
-    ) -> Result<*mut c_void> {
-        let bo = lock(&self.handles).mmap_offsets.get(&offset).cloned();
-        let bo = bo.ok_or(Errno::EINVAL)?;
-        let shared = flags & libc::MAP_SHARED != 0;
-        require(shared && len as u64 <= bo.size, Errno::EINVAL)?;
-        if !bo.bring_into_view() {
+    pub unsafe fn mmap(&self, request: MapRequest) -> Result<*mut c_void> {
+        let bo = lock(&self.handles)
+            .mmap_offsets
+            .get(&request.offset)
+            .cloned();
+        let (bo, size) = (bo.ok_or(Errno::EINVAL)?, request.size()?);
+        // libhsakmt maps VRAM that the CPU is not to use so (amdgpu_gem_object_mmap).
+        let shared = request.flags & libc::MAP_SHARED != 0 || request.protection == libc::PROT_NONE;
+        require(shared && size <= bo.size, Errno::EINVAL)?;
+        if request.protection != libc::PROT_NONE && !bo.bring_into_view() {
             // The kernel lets the mapping be made, and answers its first use with SIGBUS.
             return self.kernel.refuse(format_args!(
                 "mmap: BO {} fits neither the VRAM that the CPU can see nor GTT",
                 bo.handle
             ));
         }
-        let pages = bo.host_address()? as *mut c_void;
-        let placing = flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE);
-        let reserve = placing | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: the caller answers for `address`. With an old size of 0, mremap maps the BO's
-        // shared pages again, over the reservation just made.
-        let place = unsafe {
-            let place = Errno::result(libc::mmap(address, len, libc::PROT_NONE, reserve, -1, 0))?;
-            let moving = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-            Errno::result(libc::mremap(pages, 0, len, moving, place))
-                .and_then(|_| Errno::result(libc::mprotect(place, len, protection)))
-                .inspect_err(|_| _ = libc::munmap(place, len))?;
-            place
-        };
-        let range = place as u64..place as u64 + (len as u64).next_multiple_of(PAGE);
-        self.kernel.cpu_mappings.insert(range, bo);
+        // SAFETY: the caller's promise.
+        let place = unsafe { bo.pages()?.map_again(&request) }?;
+        (self.kernel.cpu_mappings).insert(place as u64..place as u64 + size, Some(bo));
         Ok(place)
     }
 }

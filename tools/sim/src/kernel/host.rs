@@ -1,6 +1,7 @@
 //! The application's address space: the pages behind userptrs, and its CPU mappings of BOs.
 
 use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -9,15 +10,35 @@ use nix::errno::Errno;
 use super::areas::Areas;
 use super::bo::Bo;
 use super::uapi::*;
-use super::{Kernel, Result, require, user};
+use super::{Kernel, PAGE, Result, require, user};
 use crate::lock;
 
-/// By start address, each mapping's end and BO. A mapping keeps its BO alive (ttm_bo_mmap_obj).
+/// The arguments of an mmap of a device.
+#[derive(Clone, Copy)]
+pub struct MapRequest {
+    pub address: *mut c_void,
+    pub len: usize,
+    pub protection: c_int,
+    pub flags: c_int,
+    pub offset: u64,
+}
+
+impl MapRequest {
+    pub(super) fn size(&self) -> Result<u64> {
+        require(self.len != 0, Errno::EINVAL)?;
+        ((self.len as u64).checked_next_multiple_of(PAGE)).ok_or(Errno::ENOMEM)
+    }
+}
+
+/// A mapping's end, and its BO unless it is of KFD's own pages.
+type CpuMapping = (u64, Option<Arc<Bo>>);
+
+/// By start address. A mapping keeps its BO alive (ttm_bo_mmap_obj).
 #[derive(Default)]
-pub struct CpuMappings(Mutex<BTreeMap<u64, (u64, Arc<Bo>)>>);
+pub struct CpuMappings(Mutex<BTreeMap<u64, CpuMapping>>);
 
 impl CpuMappings {
-    pub fn insert(&self, range: Range<u64>, bo: Arc<Bo>) {
+    pub fn insert(&self, range: Range<u64>, bo: Option<Arc<Bo>>) {
         self.remove(range.clone());
         lock(&self.0).insert(range.start, (range.end, bo));
     }
@@ -39,7 +60,7 @@ impl CpuMappings {
         }
     }
 
-    fn overlap(&self, range: &Range<u64>) -> bool {
+    pub fn overlap(&self, range: &Range<u64>) -> bool {
         let mappings = lock(&self.0);
         let last = mappings.range(..range.end).next_back();
         last.is_some_and(|(_, (end, _))| *end > range.start)
@@ -77,15 +98,20 @@ impl Kernel {
         }
         for write in [true, false] {
             for range in coalesce(with(GEM_USERPTR_READONLY, !write)) {
-                // HMM cannot walk VM_PFNMAP areas (hmm_vma_walk_test).
-                require(!self.cpu_mappings.overlap(&range), Errno::EFAULT)?;
-                user::populate(&range, write).map_err(|errno| match errno {
-                    // Readable but not writable (hmm_vma_fault).
-                    Errno::EINVAL if user::populate(&range, false).is_ok() => Errno::EPERM,
-                    _ => Errno::EFAULT,
-                })?;
+                self.walk_pages(&range, write)?;
             }
         }
         Ok(())
+    }
+
+    /// (hmm_range_fault)
+    pub(super) fn walk_pages(&self, range: &Range<u64>, write: bool) -> Result<()> {
+        // HMM cannot walk VM_PFNMAP areas (hmm_vma_walk_test).
+        require(!self.cpu_mappings.overlap(range), Errno::EFAULT)?;
+        user::populate(range, write).map_err(|errno| match errno {
+            // Readable but not writable (hmm_vma_fault).
+            Errno::EINVAL if user::populate(range, false).is_ok() => Errno::EPERM,
+            _ => Errno::EFAULT,
+        })
     }
 }

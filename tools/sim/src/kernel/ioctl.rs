@@ -4,8 +4,8 @@ use super::uapi::*;
 use super::{File, Result, user};
 
 /// The direction bits of a request: into the kernel, and out of it.
-const IN: u32 = 1 << 30;
-const OUT: u32 = 1 << 31;
+pub const IN: u32 = 1 << 30;
+pub const OUT: u32 = 1 << 31;
 
 pub struct Ioctl {
     pub name: &'static str,
@@ -74,7 +74,7 @@ fn store(reply: &[u8], data: &mut [u8]) {
     }
 }
 
-fn size(request: u32) -> usize {
+pub fn size(request: u32) -> usize {
     (request >> 16 & 0x3fff) as usize
 }
 
@@ -108,7 +108,7 @@ impl File {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use std::fmt::Write;
     use std::process::Command;
 
@@ -131,8 +131,16 @@ mod tests {
         for (name, number) in NOT_MODELLED {
             facts.push((format!("_IOC_NR({})", c_name(name)), (*number).into()));
         }
-        let mut source = String::from("#include <stddef.h>\n#include <amdgpu_drm.h>\n");
-        for (expression, value) in &facts {
+        compare_with_headers(&["drm/amdgpu_drm.h"], &facts);
+    }
+
+    /// Has the C compiler check that each expression has its value.
+    pub fn compare_with_headers(headers: &[&str], facts: &[(String, u64)]) {
+        let mut source = String::from("#include <stddef.h>\n");
+        for header in headers {
+            writeln!(source, "#include <{header}>").unwrap();
+        }
+        for (expression, value) in facts {
             writeln!(source, "_Static_assert({expression} == {value}ull, \"\");").unwrap();
         }
         let directory = tempfile::tempdir().unwrap();
@@ -140,7 +148,10 @@ mod tests {
         std::fs::write(&path, source).unwrap();
         let script = r#"for d in /usr/src/linux-headers-6.12*-common; do :; done
             [ -d "$d" ] || { echo "install linux-headers-6.12.*-common" >&2; exit 1; }
-            cc -fsyntax-only -D__user= -I "$d/include/uapi/drm" "$0""#;
+            here=$(dirname "$0")
+            mkdir "$here/linux" && ln -s "$d/include/uapi/drm" "$here" &&
+            ln -s "$d"/include/uapi/linux/kfd_*.h "$here/linux" &&
+            cc -fsyntax-only -D__user= -I "$here" "$0""#;
         let output = Command::new("sh").args(["-c", script]).arg(&path).output();
         let output = output.unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);

@@ -1,7 +1,6 @@
 //! A submission, and GPUVM as it sees it.
 
 use std::ops::Range;
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -13,10 +12,10 @@ use super::device::Device;
 use super::fence::Fence;
 use super::uapi::*;
 use super::vm::{Mapping, Mappings, Vm};
-use super::{File, Kernel, PAGE, Result, host};
-use crate::cp::{self, ADDRESS_MASK, Client, Hang, sign_extend};
+use super::{File, Kernel, Result, fault, host};
+use crate::cp::{self, Client, Hang, sign_extend};
 use crate::hazards::{self, Leftovers};
-use crate::journal::{self, Cause, Event, Journal};
+use crate::journal::{Cause, Journal};
 use crate::lock;
 
 /// Where a job's sequence number is written when it ends.
@@ -222,14 +221,7 @@ unsafe impl AddressSpace for Job {
         if let Some(touched) = touched {
             touched.store(true, Ordering::Relaxed);
         }
-        // L2 performs atomics on what it caches. Only uncached system memory needs the bus to.
-        let over_pcie = bo.placement != Placement::Vram && mapping.mtype == VM_MTYPE_UC;
-        Some(Window {
-            start: GpuAddress(mapping.start),
-            len: mapping.size,
-            host: NonNull::new((bo.host_address().ok()? + mapping.offset) as *mut u8)?,
-            atomics: !over_pcie || self.device.config.pcie_atomics,
-        })
+        mapping.window(self.device)
     }
 }
 
@@ -257,34 +249,15 @@ impl cp::Submission for Job {
     /// Records the fault; no fence hears of it (gmc_v11_0_process_interrupt).
     fn fault(&self, fault: cp::Fault) {
         let (cause, why) = self.diagnose(&fault);
-        let write = fault.access == Access::Write;
-        lock(&self.vm).fault = InfoFault {
-            addr: fault.address.0 & ADDRESS_MASK & !(PAGE - 1),
-            status: fault_status(&fault, cause),
-            vmhub: VMHUB_TYPE_GFX,
-        };
-        let address = match fault.address.0 {
-            address @ ..=ADDRESS_MASK => sign_extend(address),
-            in_the_hole => in_the_hole,
-        };
-        if !self.faulted.swap(true, Ordering::Relaxed) {
-            let access = match fault.access {
-                Access::Read => "read",
-                Access::Write => "write",
-                Access::Execute => "fetch",
-            };
-            let (job, by) = (self.id, fault.origin);
-            journal::say(format_args!(
-                "VM fault in job {job}: {access} at {address:#x} by {by}: {why}"
-            ));
-        }
-        self.kernel.journal.record(|| Event::Fault {
-            job: self.id,
-            address,
-            write,
+        lock(&self.vm).fault = fault::info(&fault, cause);
+        let first = !self.faulted.swap(true, Ordering::Relaxed);
+        fault::report(
+            &self.kernel.journal,
+            self.id,
+            &fault,
             cause,
-            culprit: fault.culprit,
-        });
+            first.then_some(&why),
+        );
     }
 
     fn waves_killed(&self) -> &AtomicBool {
@@ -294,22 +267,4 @@ impl cp::Submission for Job {
     fn halted(&self) -> bool {
         self.halted.load(Ordering::SeqCst)
     }
-}
-
-/// GCVM_L2_PROTECTION_FAULT_STATUS, with the client ids of gfxhub_v3_0.c.
-fn fault_status(fault: &cp::Fault, cause: Cause) -> u32 {
-    const VMID: u32 = 1;
-    let invalid = u32::from(cause != Cause::Permission);
-    let (refused, write) = match fault.access {
-        Access::Read => (2, 0),
-        Access::Write => (4, 1),
-        Access::Execute => (8, 0),
-    };
-    let client = match (fault.client, fault.access) {
-        (Client::CommandProcessor, Access::Execute) => 4,
-        (Client::CommandProcessor, _) => 5,
-        (Client::Shader, Access::Execute) => 9,
-        (Client::Shader, _) => 8,
-    };
-    (invalid | refused) << 4 | client << 9 | write << 18 | VMID << 20
 }

@@ -1,4 +1,4 @@
-//! The amdgpu kernel driver of Linux 6.12, as a render node shows it.
+//! The amdgpu kernel driver of Linux 6.12, as a render node and /dev/kfd show it.
 //!
 //! Names in parentheses in comments are the kernel functions that a rule comes from.
 
@@ -8,6 +8,7 @@ mod bo_list;
 mod cs;
 mod ctx;
 mod device;
+mod fault;
 mod fence;
 mod file;
 mod gem;
@@ -16,6 +17,7 @@ mod ids;
 mod info;
 mod ioctl;
 mod job;
+pub mod kfd;
 mod mtype;
 mod rescue;
 mod scheduler;
@@ -25,12 +27,13 @@ mod user;
 mod vm;
 
 pub use file::File;
+pub use host::MapRequest;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use nix::errno::Errno;
 use rescl_sim_config::GpuConfig;
@@ -40,6 +43,7 @@ use crate::lock;
 use device::Device;
 use fence::{Deadline, Events};
 use job::Job;
+use kfd::Kfd;
 
 pub type Result<T> = std::result::Result<T, Errno>;
 
@@ -50,6 +54,8 @@ pub struct Kernel {
     pub journal: Journal,
     pub switches: Mutex<crate::cp::Switches>,
     devices: Vec<Device>,
+    /// Made when /dev/kfd is first opened.
+    kfd: OnceLock<Kfd>,
     events: Events,
     files: Counter,
     jobs: Counter,
@@ -67,6 +73,7 @@ impl Kernel {
             journal,
             switches: Mutex::default(),
             devices: gpus.into_iter().map(Device::new).collect(),
+            kfd: OnceLock::new(),
             events: Events::default(),
             files: Counter::default(),
             jobs: Counter::default(),
@@ -82,10 +89,15 @@ impl Kernel {
         File::new(self, &self.devices[gpu])
     }
 
+    pub fn open_kfd(&'static self) -> &'static Kfd {
+        self.kfd.get_or_init(|| Kfd::new(self))
+    }
+
     /// Makes the next `count` calls of an ioctl fail. `None` if there is no such ioctl.
     pub fn inject(&self, name: &str, errno: Errno, count: u64) -> Option<()> {
-        let ioctl = ioctl::IOCTLS.iter().find(|ioctl| ioctl.name == name)?;
-        lock(&self.failures).insert(ioctl.name, (errno, count));
+        let of_kfd = kfd::IOCTLS.iter().map(|ioctl| ioctl.name);
+        let mut all = ioctl::IOCTLS.iter().map(|ioctl| ioctl.name).chain(of_kfd);
+        lock(&self.failures).insert(all.find(|known| *known == name)?, (errno, count));
         Some(())
     }
 
@@ -105,7 +117,10 @@ impl Kernel {
         let victims = self.unfinished_jobs(Job::is_stale);
         victims.iter().for_each(|job| job.halt());
         self.wait_for(&victims, Deadline::NEVER);
-        self.devices.iter().for_each(Device::wipe_vram);
+        for device in &self.devices {
+            self.kfd.get().inspect(|kfd| kfd.reset(device));
+            device.wipe_vram();
+        }
     }
 
     /// The MMU notifier: waits for the jobs that list a userptr in `range`
@@ -118,6 +133,26 @@ impl Kernel {
     /// Notes that `range` no longer maps what it did.
     pub fn unmapped(&self, range: Range<u64>) {
         self.cpu_mappings.remove(range);
+    }
+
+    /// Tells KFD's notifiers of a change that has been made. `unmapped` is false if only the pages
+    /// or the permissions are new.
+    pub fn changed(&self, range: Range<u64>, unmapped: bool) {
+        self.kfd
+            .get()
+            .inspect(|kfd| kfd.host_changed(range, unmapped));
+    }
+
+    /// For a block that malloc has taken back, and may have unmapped.
+    pub fn freed(&self, range: Range<u64>) {
+        if self.kfd.get().is_some() && !range.is_empty() && !user::is_mapped(&range) {
+            self.changed(range, true);
+        }
+    }
+
+    /// Notes a new mapping where there was none.
+    pub fn mapped(&self, range: Range<u64>) {
+        self.kfd.get().inspect(|kfd| kfd.host_mapped(range));
     }
 
     fn unfinished_jobs(&self, wanted: impl Fn(&Job) -> bool) -> Vec<Arc<Job>> {

@@ -26,6 +26,28 @@ pub fn effective(gpu: &GpuConfig, flags: u32, in_vram: bool) -> u32 {
     }
 }
 
+/// The flags of KFD's allocations that choose a type.
+pub struct Coherence {
+    pub coherent: bool,
+    pub extended: bool,
+    pub uncached: bool,
+}
+
+/// The same for a BO of KFD's (gmc_v9_0_get_coherence_flags, gmc_v*_get_vm_pte).
+pub fn under_kfd(gpu: &GpuConfig, in_vram: bool, asked: Coherence) -> u32 {
+    let gc = gpu.model.gc;
+    let coherent = asked.coherent || asked.extended;
+    match ((gc.major, gc.minor, gc.revision), in_vram) {
+        _ if asked.uncached => VM_MTYPE_UC,
+        ((9, 4, 3..), false) => VM_MTYPE_UC,
+        ((9, 4, 3..), true) if asked.extended => VM_MTYPE_CC,
+        ((9, 4, 1..3), true) if coherent => VM_MTYPE_CC,
+        ((9, 4, 1..), true) => VM_MTYPE_RW,
+        ((..12, ..), _) if coherent => VM_MTYPE_UC,
+        _ => VM_MTYPE_NC,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,8 +1,9 @@
-//! Keeps the process alive when a userptr's pages vanish under a running job.
+//! Keeps the process alive when its own pages vanish under the GPU.
 //!
 //! The real notifier holds back every such change. The shim sees only those made through libc's
 //! exported functions, so a raw system call or malloc trimming its heap gets past it. The job's
 //! next access then raises a signal. The handler puts a page there and halts the job.
+//! A user queue holds nothing back, so any change during a dispatch leads here too.
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
@@ -11,6 +12,7 @@ use std::{mem, ptr};
 
 use nix::errno::Errno;
 
+use super::areas::Areas;
 use super::job::Job;
 use super::{Kernel, PAGE};
 use crate::cp::Hang;
@@ -22,29 +24,51 @@ const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 static PREVIOUS: OnceLock<[libc::sigaction; 2]> = OnceLock::new();
 static KERNEL: AtomicPtr<Kernel> = AtomicPtr::new(ptr::null_mut());
 
+/// A page that the handler made usable.
 pub struct StandIn {
-    page: u64,
-    /// Whether the page fills a hole, which is to be made again.
-    temporary: bool,
+    pub page: u64,
+    /// The protection that it had, or `None` if it fills a hole.
+    before: Option<c_int>,
+}
+
+impl StandIn {
+    pub fn was_readable(&self) -> bool {
+        self.before == Some(libc::PROT_READ)
+    }
+}
+
+/// Makes the holes and the protections again. Call it when no window is in use.
+pub fn remove(stand_ins: Vec<StandIn>) {
+    for StandIn { page, before } in stand_ins.into_iter().rev() {
+        // SAFETY: this undoes what the handler did to the page.
+        unsafe {
+            match before {
+                None => libc::munmap(page as _, PAGE as usize),
+                Some(protection) => libc::mprotect(page as _, PAGE as usize, protection),
+            }
+        };
+    }
+}
+
+/// Call it before the GPU gets a window on the process's own memory.
+pub fn watch(kernel: &'static Kernel) {
+    KERNEL.store(ptr::from_ref(kernel).cast_mut(), Ordering::SeqCst);
+    PREVIOUS.get_or_init(|| SIGNALS.map(install));
 }
 
 /// Runs a job. If its host memory vanished meanwhile, that is its outcome.
 pub fn protect(job: &Job, run: impl FnOnce() -> Result<(), Hang>) -> Result<(), Hang> {
     if job.uses_host_memory(&(0..u64::MAX)) {
-        KERNEL.store(ptr::from_ref(job.kernel).cast_mut(), Ordering::SeqCst);
-        PREVIOUS.get_or_init(|| SIGNALS.map(install));
+        watch(job.kernel);
     }
     let outcome = run();
     let stand_ins = mem::take(&mut *lock(&job.stand_ins));
-    for stand_in in stand_ins.iter().filter(|stand_in| stand_in.temporary) {
-        // SAFETY: the handler mapped this page where there was none.
-        unsafe { libc::munmap(stand_in.page as _, PAGE as usize) };
-    }
-    match stand_ins.first() {
+    let first = stand_ins.first().map(|stand_in| stand_in.page);
+    remove(stand_ins);
+    match first {
         None => outcome,
-        Some(first) => Err(Hang::Violation(format!(
-            "the host unmapped or protected userptr memory at {:#x} while the job was using it",
-            first.page
+        Some(page) => Err(Hang::Violation(format!(
+            "the host unmapped or protected userptr memory at {page:#x} while the job was using it"
         ))),
     }
 }
@@ -81,8 +105,21 @@ fn replace_page(signal: c_int, page: u64) -> bool {
         job.scheduled.is_signalled() && job.uses_host_memory(&(page..page.saturating_add(PAGE)))
     });
     let Some(job) = users.first() else {
-        return false;
+        return (kernel.kfd.get()).is_some_and(|kfd| kfd.rescue(page, || stand_in(signal, page)));
     };
+    job.halt();
+    let stand_in = stand_in(signal, page);
+    stand_in
+        .map(|made| lock(&job.stand_ins).push(made))
+        .is_some()
+}
+
+fn stand_in(signal: c_int, page: u64) -> Option<StandIn> {
+    let area = Areas::open().ok().and_then(|areas| areas.at(page));
+    let before = area.map_or(libc::PROT_NONE, |area| {
+        (c_int::from(area.readable) * libc::PROT_READ)
+            | (c_int::from(area.writable) * libc::PROT_WRITE)
+    });
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     // Raw system calls: the shim's would wait for this very job.
     let map = |placing: c_int| {
@@ -97,9 +134,8 @@ fn replace_page(signal: c_int, page: u64) -> bool {
             // SAFETY: the page only gains permissions.
             _ => unsafe { libc::syscall(libc::SYS_mprotect, page, PAGE, protection) == 0 },
         };
-    job.halt();
-    lock(&job.stand_ins).push(StandIn { page, temporary });
-    usable
+    let before = (!temporary).then_some(before);
+    usable.then_some(StandIn { page, before })
 }
 
 fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {

@@ -107,7 +107,7 @@ impl Entity {
             drop(alive);
         };
         inside::spawn(move || watched.watch(timeout, &ended))
-            .and_then(|()| inside::spawn(run))
+            .and_then(|_| inside::spawn(run))
             .map_err(|_| Errno::ENOMEM)?;
         Ok(sender)
     }

@@ -63,6 +63,8 @@ macro_rules! structures {
     };
 }
 
+pub(super) use structures;
+
 macro_rules! constants {
     ($($prefix:literal $type:ty { $($name:ident = $value:expr),* $(,)? })*) => {
         $($(pub const $name: $type = $value;)*)*
@@ -73,6 +75,7 @@ macro_rules! constants {
             &[$($((concat!($prefix, stringify!($name)), $name as u64),)*)*];
     };
 }
+pub(super) use constants;
 
 structures! {
     Version = "struct drm_version" {

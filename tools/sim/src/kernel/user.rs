@@ -24,6 +24,18 @@ pub fn populate(range: &Range<u64>, write: bool) -> Result<()> {
     }
 }
 
+/// Whether every page of `range`, which starts at one, is in some VMA.
+pub fn is_mapped(range: &Range<u64>) -> bool {
+    // SAFETY: an asynchronous msync does nothing but look for holes.
+    unsafe {
+        libc::msync(
+            range.start as _,
+            (range.end - range.start) as usize,
+            libc::MS_ASYNC,
+        ) == 0
+    }
+}
+
 fn check(address: u64, len: usize, write: bool) -> Result<()> {
     let end = address.checked_add(len as u64).ok_or(Errno::EFAULT)?;
     populate(&(address..end), write).map_err(|_| Errno::EFAULT)

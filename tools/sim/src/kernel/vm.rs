@@ -1,24 +1,27 @@
 //! GPUVM: a file's page tables, and GEM_VA (amdgpu_vm.c, amdgpu_gem_va_ioctl).
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use nix::errno::Errno;
-use rescl_sim_shader::Access;
+use rescl_sim_shader::{Access, GpuAddress, Window};
 
 use super::bo::{Bo, Placement};
+use super::device::Device;
 use super::mtype;
 use super::uapi::*;
 use super::{File, PAGE, Result, require};
 use crate::cp::{ADDRESS_MASK, sign_extend};
-use crate::journal::{self, Event};
+use crate::journal::{self, Event, Journal};
 use crate::lock;
 
 /// How many removed mappings a VM remembers, to explain faults.
 const REMEMBERED: usize = 256;
 
 /// AMDGPU_GMC_HOLE_START and _END.
-pub const HOLE: std::ops::Range<u64> = 1 << 47..0xffff_8000_0000_0000;
+pub const HOLE: Range<u64> = 1 << 47..0xffff_8000_0000_0000;
 
 #[derive(Clone)]
 pub struct Mapping {
@@ -46,6 +49,18 @@ impl Mapping {
             Access::Execute => VM_PAGE_READABLE | VM_PAGE_EXECUTABLE,
         };
         self.flags & needed == needed
+    }
+
+    /// As `device` reaches it. `None` if the host has no memory for the BO.
+    pub fn window(&self, device: &Device) -> Option<Window> {
+        // L2 performs atomics on what it caches. Only uncached system memory needs the bus to.
+        let over_pcie = self.bo.placement != Placement::Vram && self.mtype == VM_MTYPE_UC;
+        Some(Window {
+            start: GpuAddress(self.start),
+            len: self.size,
+            host: NonNull::new((self.bo.host_address().ok()? + self.offset) as *mut u8)?,
+            atomics: !over_pcie || device.config.pcie_atomics,
+        })
     }
 
     pub fn describe(&self) -> journal::Mapping {
@@ -77,6 +92,14 @@ impl Mappings {
         (last.end() > start).then_some(last)
     }
 
+    /// The part of `range` around `address` in which nothing is mapped.
+    pub fn gap_within(&self, range: Range<u64>, address: u64) -> Range<u64> {
+        let below = self.overlapping(range.start, address).map(Mapping::end);
+        let above = self.0.range(address + 1..).next().map(|(start, _)| *start);
+        below.unwrap_or(range.start).clamp(range.start, address)
+            ..above.unwrap_or(range.end).min(range.end)
+    }
+
     /// Adds `mapping` unless it overlaps another.
     pub fn insert(&mut self, mapping: Mapping) -> bool {
         let free = self.overlapping(mapping.start, mapping.end()).is_none();
@@ -93,7 +116,7 @@ pub struct Vm {
     /// Each mapping's BO number and start.
     by_bo: BTreeSet<(u64, u64)>,
     /// The latest mappings to go, oldest first, each with its BO's handle.
-    removed: VecDeque<(std::ops::Range<u64>, u32)>,
+    removed: VecDeque<(Range<u64>, u32)>,
     /// The last fault. Nothing clears it (amdgpu_vm_update_fault_cache).
     pub fault: InfoFault,
 }
@@ -108,6 +131,67 @@ impl Vm {
             }
             None => "nothing is mapped there".into(),
         }
+    }
+
+    /// Whether nothing was ever mapped.
+    pub fn is_unused(&self) -> bool {
+        self.by_bo.is_empty() && self.removed.is_empty()
+    }
+
+    /// What a user queue may use.
+    pub fn describe_kfd_bos(&self) -> Vec<journal::ListedBo> {
+        let describe = |mapping: &Mapping| journal::ListedBo {
+            bo: mapping.bo.describe(),
+            mappings: vec![mapping.describe()],
+        };
+        self.mappings
+            .0
+            .values()
+            .filter(|m| m.bo.kfd)
+            .map(describe)
+            .collect()
+    }
+
+    /// False if the mapping overlaps another. `file` has the BO's handle.
+    pub fn map(&mut self, mapping: Mapping, file: u64, journal: &Journal) -> bool {
+        let (id, handle) = (mapping.bo.id, mapping.bo.handle);
+        let (start, size) = (mapping.start, mapping.size);
+        let added = self.mappings.insert(mapping);
+        if added {
+            self.by_bo.insert((id, start));
+            journal.record(|| Event::Map {
+                file,
+                handle,
+                va: sign_extend(start),
+                size,
+            });
+        }
+        added
+    }
+
+    /// Removes the mapping at `start`. `is_busy` tells the journal whether work uses its BO.
+    pub fn unmap(
+        &mut self,
+        start: u64,
+        file: u64,
+        journal: &Journal,
+        is_busy: impl FnOnce(&Bo) -> bool,
+    ) -> Option<Mapping> {
+        let mapping = self.mappings.0.remove(&start)?;
+        let bo = &mapping.bo;
+        self.by_bo.remove(&(bo.id, start));
+        if self.removed.len() == REMEMBERED {
+            self.removed.pop_front();
+        }
+        self.removed.push_back((start..mapping.end(), bo.handle));
+        journal.record(|| Event::Unmap {
+            file,
+            handle: bo.handle,
+            va: sign_extend(start),
+            size: mapping.size,
+            busy: is_busy(bo),
+        });
+        Some(mapping)
     }
 
     pub fn mappings_of(&self, bo: &Bo) -> impl Iterator<Item = &Mapping> {
@@ -181,43 +265,20 @@ impl File {
     }
 
     fn map(&self, vm: &mut Vm, mapping: Mapping) -> bool {
-        let (id, handle) = (mapping.bo.id, mapping.bo.handle);
-        let (start, size) = (mapping.start, mapping.size);
-        let added = vm.mappings.insert(mapping);
-        if added {
-            vm.by_bo.insert((id, start));
-            self.kernel.journal.record(|| Event::Map {
-                file: self.id,
-                handle,
-                va: sign_extend(start),
-                size,
-            });
-        }
-        added
+        vm.map(mapping, self.id, &self.kernel.journal)
     }
 
     /// The page tables are cleared only after the jobs already submitted (amdgpu_vm_clear_freed),
     /// so those keep the mapping.
     pub(super) fn unmap(&self, vm: &mut Vm, start: u64) {
-        let Some(mapping) = vm.mappings.0.remove(&start) else {
+        let is_busy = |bo: &Bo| self.is_listed_by_a_job(bo);
+        let Some(mapping) = vm.unmap(start, self.id, &self.kernel.journal, is_busy) else {
             return;
         };
         let bo = &mapping.bo;
-        vm.by_bo.remove(&(bo.id, start));
-        if vm.removed.len() == REMEMBERED {
-            vm.removed.pop_front();
-        }
-        vm.removed.push_back((start..mapping.end(), bo.handle));
         for job in (self.kernel).unfinished_jobs(|job| job.file == self.id && job.may_use(bo)) {
             job.keep(mapping.clone());
         }
-        self.kernel.journal.record(|| Event::Unmap {
-            file: self.id,
-            handle: bo.handle,
-            va: sign_extend(start),
-            size: mapping.size,
-            busy: self.is_listed_by_a_job(bo),
-        });
     }
 
     /// Unmaps a range, splitting mappings that reach beyond it (amdgpu_vm_bo_clear_mappings).

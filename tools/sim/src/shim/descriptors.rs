@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::errno::Errno;
 
-use super::paths::RENDER_NAME;
+use super::paths::{KFD_NAME, RENDER_NAME};
 use super::process::{self, Object, Process};
 use super::to_c;
 use crate::inside;
-use crate::kernel::File;
+use crate::kernel::{File, kfd};
 
 /// Call it before the real close, after which another thread may be given the number.
 fn forget(fd: impl FnOnce() -> c_int) {
@@ -30,10 +30,22 @@ fn duplicated(old: c_int, new: c_int) -> c_int {
     new
 }
 
-fn drm_ioctl(fd: c_int, request: u32, argument: u64) -> Option<Result<c_int, Errno>> {
-    let answer = process::with_existing(|process| match &process.description(fd)?.object {
-        Object::Render { file, .. } => Some(file.ioctl(request, argument).map(|()| 0)),
-        Object::Directory { .. } => None,
+fn device_ioctl(fd: c_int, request: u32, argument: u64) -> Option<Result<c_int, Errno>> {
+    let answer = process::with_existing(|process| {
+        let render = |fd| match &process.description(fd)?.object {
+            Object::Render { file, .. } => Some(file.clone()),
+            _ => None,
+        };
+        let result = match &process.description(fd)?.object {
+            Object::Render { file, .. } if File::is_drm_request(request) => {
+                file.ioctl(request, argument)
+            }
+            Object::Kfd(kfd) if kfd::is_kfd_request(request) => {
+                kfd.ioctl(request, argument, &render)
+            }
+            _ => Err(Errno::ENOTTY),
+        };
+        Some(result.map(|()| 0))
     });
     answer.or_else(|| inside::enter(|| refuse_foreign(fd))?)
 }
@@ -42,6 +54,10 @@ fn drm_ioctl(fd: c_int, request: u32, argument: u64) -> Option<Result<c_int, Err
 fn refuse_foreign(fd: c_int) -> Option<Result<c_int, Errno>> {
     let target = std::fs::read_link(format!("/proc/self/fd/{fd}")).ok()?;
     let name = target.as_os_str().as_bytes().strip_prefix(b"/memfd:")?;
+    // KFD serves only the process that opened it (kfd_ioctl).
+    if name.starts_with(KFD_NAME.to_bytes()) {
+        return Some(Err(Errno::EBADF));
+    }
     name.starts_with(RENDER_NAME.to_bytes()).then(|| {
         Process::get().kernel.journal.violation(format_args!(
             "descriptor {fd} is a render node that this process did not open: not modelled"
@@ -53,8 +69,8 @@ fn refuse_foreign(fd: c_int) -> Option<Result<c_int, Errno>> {
 interpose! {
     fn [ioctl](fd: c_int, request: c_ulong, argument: u64) -> c_int = |real| {
         // The kernel, too, reads only the low half of the request.
-        let drm = File::is_drm_request(request as u32);
-        let answer = drm.then(|| drm_ioctl(fd, request as u32, argument)).flatten();
+        let ours = File::is_drm_request(request as u32) || kfd::is_kfd_request(request as u32);
+        let answer = ours.then(|| device_ioctl(fd, request as u32, argument)).flatten();
         answer.map_or_else(|| real(fd, request, argument), to_c)
     };
 

@@ -1,5 +1,5 @@
-//! Functions that change the address space. They map BOs, and they stand for the MMU notifier,
-//! which makes a change to a userptr's pages wait for the jobs that list it.
+//! Functions that change the address space. They map BOs, and they stand for the MMU notifiers:
+//! a change to a userptr's pages first waits for the jobs that list it, and KFD hears of it after.
 //!
 //! Allocators call these while dlsym allocates, so the mapping functions make raw system calls.
 
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use nix::errno::Errno;
 
 use super::process::{self, Object};
-use crate::kernel::PAGE;
+use crate::kernel::{MapRequest, PAGE};
 
 /// glibc maps no smaller block by itself (DEFAULT_MMAP_THRESHOLD_MIN).
 const LARGE_BLOCK: usize = 128 << 10;
@@ -31,21 +31,58 @@ fn invalidate(range: Range<u64>, unmapping: bool) {
     });
 }
 
+/// Call it after a change, if that succeeded.
+fn changed(range: Range<u64>, unmapped: bool) {
+    process::with_existing(|process| {
+        process.kernel.changed(range, unmapped);
+        Some(())
+    });
+}
+
+/// Makes a change to `range` with `call`, which gives 0 if it succeeds.
+fn change(range: Range<u64>, unmapping: bool, call: impl FnOnce() -> c_long) -> c_int {
+    invalidate(range.clone(), unmapping);
+    let status = call();
+    if status == 0 {
+        changed(range, unmapping);
+    }
+    status as c_int
+}
+
+/// Call it after mmap or mremap has put a mapping at `place`.
+fn mapped(place: *mut c_void, len: usize, replacing: bool) {
+    match replacing {
+        true => changed(pages(place, len), true),
+        false => {
+            _ = process::with_existing(|process| {
+                process.kernel.mapped(pages(place, len));
+                Some(())
+            })
+        }
+    }
+}
+
 /// free and realloc unmap large blocks without calling the exported munmap. Only pages that lie
 /// wholly inside the block count, so that a job using its neighbour holds nothing up.
 ///
 /// # Safety
 ///
 /// `block` is null or a live allocation.
-unsafe fn invalidate_block(block: *mut c_void) {
-    if process::may_exist() {
-        // SAFETY: the caller's promise.
-        let size = unsafe { libc::malloc_usable_size(block) };
-        if size >= LARGE_BLOCK {
-            let (start, end) = (block as u64, block as u64 + size as u64);
-            invalidate(start.next_multiple_of(PAGE)..end & !(PAGE - 1), false);
-        }
-    }
+unsafe fn release_block<T>(block: *mut c_void, release: impl FnOnce() -> T) -> T {
+    // SAFETY: the caller's promise.
+    let size = process::may_exist().then(|| unsafe { libc::malloc_usable_size(block) });
+    let Some(size) = size.filter(|size| *size >= LARGE_BLOCK) else {
+        return release();
+    };
+    let (start, end) = (block as u64, block as u64 + size as u64);
+    let inner = start.next_multiple_of(PAGE)..end & !(PAGE - 1);
+    invalidate(inner.clone(), false);
+    let result = release();
+    process::with_existing(|process| {
+        process.kernel.freed(inner);
+        Some(())
+    });
+    result
 }
 
 /// Looking up `free` may call `free`, for an old message of dlerror. That block is left alone.
@@ -70,16 +107,16 @@ interpose! {
         if flags & libc::MAP_FIXED != 0 {
             invalidate(pages(address, len), true);
         }
+        let request = MapRequest { address, len, protection, flags, offset: offset as u64 };
         let map_bo = || process::with_existing(|process| match &process.description(fd)?.object {
             Object::Render { writable: false, .. } if protection & libc::PROT_WRITE != 0 => {
                 Some(Err(Errno::EACCES))
             }
-            Object::Render { file, .. } => {
-                Some(file.mmap(address, len, protection, flags, offset as u64))
-            }
+            Object::Render { file, .. } => Some(file.mmap(request)),
+            Object::Kfd(kfd) => Some(kfd.mmap(request)),
             Object::Directory { .. } => None,
         });
-        match (flags & libc::MAP_ANONYMOUS == 0).then(map_bo).flatten() {
+        let place = match (flags & libc::MAP_ANONYMOUS == 0).then(map_bo).flatten() {
             Some(Ok(place)) => place,
             Some(Err(errno)) => {
                 errno.set();
@@ -89,21 +126,27 @@ interpose! {
                 let [protection, flags, fd] = [protection, flags, fd].map(c_long::from);
                 libc::syscall(libc::SYS_mmap, address, len, protection, flags, fd, offset) as _
             }
+        };
+        if place != libc::MAP_FAILED {
+            mapped(place, len, flags & libc::MAP_FIXED != 0);
         }
+        place
     };
     fn [munmap](address: *mut c_void, len: usize) -> c_int = |_real| {
-        invalidate(pages(address, len), true);
-        libc::syscall(libc::SYS_munmap, address, len) as c_int
+        change(pages(address, len), true, || libc::syscall(libc::SYS_munmap, address, len))
     };
     fn [mprotect](address: *mut c_void, len: usize, protection: c_int) -> c_int = |_real| {
-        invalidate(pages(address, len), false);
-        libc::syscall(libc::SYS_mprotect, address, len, c_long::from(protection)) as c_int
+        let call = || libc::syscall(libc::SYS_mprotect, address, len, c_long::from(protection));
+        change(pages(address, len), false, call)
     };
     fn [madvise](address: *mut c_void, len: usize, advice: c_int) -> c_int = |_real| {
-        if matches!(advice, libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE) {
-            invalidate(pages(address, len), false);
+        let call = || libc::syscall(libc::SYS_madvise, address, len, c_long::from(advice));
+        match advice {
+            libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE => {
+                change(pages(address, len), false, call)
+            }
+            _ => call() as c_int,
         }
-        libc::syscall(libc::SYS_madvise, address, len, c_long::from(advice)) as c_int
     };
     fn [mremap](
         old: *mut c_void, len: usize, new_len: usize, flags: c_int, new: *mut c_void
@@ -114,17 +157,23 @@ interpose! {
         }
         let placed = flags & (libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) != 0;
         let new = if placed { new } else { std::ptr::null_mut() };
-        libc::syscall(libc::SYS_mremap, old, len, new_len, c_long::from(flags), new) as _
+        let place = libc::syscall(libc::SYS_mremap, old, len, new_len, c_long::from(flags), new);
+        let place = place as *mut c_void;
+        if place == old {
+            changed(pages(old, new_len).end..pages(old, len).end, true);
+        } else if place != libc::MAP_FAILED {
+            changed(pages(old, len), true);
+            mapped(place, new_len, flags & libc::MREMAP_FIXED != 0);
+        }
+        place
     };
 
     fn [free](block: *mut c_void) -> () = |real| {
         if !free_is_being_looked_up(|| real(std::ptr::null_mut())) {
-            invalidate_block(block);
-            real(block);
+            release_block(block, || real(block));
         }
     };
     fn [realloc](block: *mut c_void, size: usize) -> *mut c_void = |real| {
-        invalidate_block(block);
-        real(block, size)
+        release_block(block, || real(block, size))
     };
 }

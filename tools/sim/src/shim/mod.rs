@@ -37,6 +37,7 @@ mod paths;
 mod process;
 mod status;
 mod sysfs;
+mod topology;
 mod tree;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

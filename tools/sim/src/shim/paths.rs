@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::fs;
 use std::io::{Seek, Write};
 use std::os::fd::{FromRawFd, IntoRawFd};
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW};
@@ -17,6 +18,8 @@ use crate::inside;
 
 /// The name of the memfd that stands in for an open render node.
 pub const RENDER_NAME: &CStr = c"rescl-sim-render";
+/// The same for /dev/kfd.
+pub const KFD_NAME: &CStr = c"rescl-sim-kfd";
 
 /// A simulated file that a path led to.
 pub struct Found {
@@ -125,13 +128,17 @@ impl Found {
             }
             Node::Device { gpu: Ok(gpu), .. } => {
                 let fd = memory_file(RENDER_NAME, flags)?.into_raw_fd();
-                let file = Box::new(self.process.kernel.open(*gpu));
+                let file = Arc::new(self.process.kernel.open(*gpu));
                 (fd, Object::Render { file, writable })
             }
             Node::Device {
                 gpu: Err(errno), ..
             } => return Err(*errno),
-            Node::File(_) => return Err(Errno::EACCES),
+            Node::Kfd { accessible: true } => {
+                let fd = memory_file(KFD_NAME, flags)?.into_raw_fd();
+                (fd, Object::Kfd(self.process.kernel.open_kfd()))
+            }
+            Node::File(_) | Node::Kfd { .. } => return Err(Errno::EACCES),
         };
         self.process.adopt(fd, self.path, object);
         Ok(fd)

@@ -12,6 +12,7 @@ use rescl_sim_config::GpuConfig;
 use super::sysfs;
 use super::tree::Tree;
 use crate::journal::Journal;
+use crate::kernel::kfd::Kfd;
 use crate::kernel::{File, Kernel};
 use crate::{inside, lock};
 
@@ -35,9 +36,10 @@ pub struct Description {
 
 pub enum Object {
     Render {
-        file: Box<File>,
+        file: Arc<File>,
         writable: bool,
     },
+    Kfd(&'static Kfd),
     Directory {
         entries: Vec<libc::dirent64>,
         position: AtomicUsize,

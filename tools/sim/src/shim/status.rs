@@ -9,7 +9,7 @@ use nix::errno::Errno;
 
 use super::paths::{Found, route};
 use super::process::{self, Object};
-use super::tree::{DRM_MAJOR, Entry, Node};
+use super::tree::{DRM_MAJOR, Entry, KFD_MAJOR, Node};
 
 /// The device number of the simulated file system.
 const DEVICE_MINOR: u32 = 0x515;
@@ -23,8 +23,9 @@ pub fn mode(node: &Node) -> u32 {
         Node::Device {
             gpu: Err(nix::errno::Errno::EACCES),
             ..
-        } => libc::S_IFCHR | 0o660,
-        Node::Device { .. } => libc::S_IFCHR | 0o666,
+        }
+        | Node::Kfd { accessible: false } => libc::S_IFCHR | 0o660,
+        Node::Device { .. } | Node::Kfd { .. } => libc::S_IFCHR | 0o666,
     }
 }
 
@@ -40,6 +41,7 @@ fn status(entry: &Entry) -> libc::stat {
         // sysfs says this whatever the content.
         Node::File(_) => status.st_size = 4096,
         Node::Device { minor, .. } => status.st_rdev = libc::makedev(DRM_MAJOR, minor),
+        Node::Kfd { .. } => status.st_rdev = libc::makedev(KFD_MAJOR, 0),
         Node::Directory | Node::Link(_) => {}
     }
     status

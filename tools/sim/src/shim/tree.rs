@@ -14,6 +14,9 @@ pub const PARTITIONS: &str = "/sys/devices/platform/amdgpu_xcp_";
 /// The character major of DRM.
 pub const DRM_MAJOR: u32 = 226;
 
+/// KFD's is given out at boot.
+pub const KFD_MAJOR: u32 = 235;
+
 /// At and below these paths only the simulated files exist, which hides real GPUs.
 const CLAIMED: &[&str] = &[
     "/dev/dri",
@@ -32,6 +35,9 @@ pub enum Node {
     Device {
         minor: u32,
         gpu: Result<usize, Errno>,
+    },
+    Kfd {
+        accessible: bool,
     },
 }
 
@@ -126,7 +132,7 @@ impl Tree {
                     step(&mut at, "..");
                     left.extend(target.rsplit('/'));
                 }
-                Node::File(_) | Node::Device { .. } if !left.is_empty() => {
+                Node::File(_) | Node::Device { .. } | Node::Kfd { .. } if !left.is_empty() => {
                     return Err(Errno::ENOTDIR);
                 }
                 _ => {}

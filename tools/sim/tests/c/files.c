@@ -46,7 +46,7 @@ CASE_ON("gfx1100,gfx1100", nodes_are_character_devices) {
     FAILS(open("/dev/dri/renderD130", O_RDWR), ENOENT);
     FAILS(open("/dev/dri/renderD128/x", O_RDWR), ENOTDIR);
     FAILS(open("/dev/dri/card0", O_RDWR), EACCES);
-    FAILS(open("/dev/kfd", O_RDWR), ENOENT);
+    FAILS(open("/dev/kfd/0", O_RDWR), ENOTDIR);
     CHECK(stat("/dev/dri/../null", &by_path) == 0 && by_path.st_rdev == makedev(1, 3));
 }
 

@@ -24,7 +24,7 @@ fn build(name: &str) -> Program {
     Program::build(&format!("../streams/stream.c ../streams/{name}"))
 }
 
-fn choose(program: &mut Program, gpu: &'static str) {
+pub fn choose(program: &mut Program, gpu: &'static str) {
     let cpu = format!("-mcpu={gpu}");
     let target = [&cpu, "-mattr=+wavefrontsize64"];
     assemble(program, "../streams/shaders.s", &target);

@@ -1,0 +1,61 @@
+//! Reporting a VM fault, from a job or from a user queue.
+
+use rescl_sim_shader::Access;
+
+use super::PAGE;
+use super::uapi::*;
+use crate::cp::{ADDRESS_MASK, Client, Fault, sign_extend};
+use crate::journal::{self, Cause, Event, Journal};
+
+/// Journals the fault, and prints it if there is a `why`.
+pub fn report(journal: &Journal, job: u64, fault: &Fault, cause: Cause, why: Option<&str>) {
+    let address = match fault.address.0 {
+        address @ ..=ADDRESS_MASK => sign_extend(address),
+        in_the_hole => in_the_hole,
+    };
+    if let Some(why) = why {
+        let access = match fault.access {
+            Access::Read => "read",
+            Access::Write => "write",
+            Access::Execute => "fetch",
+        };
+        let by = &fault.origin;
+        journal::say(format_args!(
+            "VM fault in job {job}: {access} at {address:#x} by {by}: {why}"
+        ));
+    }
+    journal.record(|| Event::Fault {
+        job,
+        address,
+        write: fault.access == Access::Write,
+        cause,
+        culprit: fault.culprit.clone(),
+    });
+}
+
+/// What INFO_GPUVM_FAULT gives from now on.
+pub fn info(fault: &Fault, cause: Cause) -> InfoFault {
+    InfoFault {
+        addr: fault.address.0 & ADDRESS_MASK & !(PAGE - 1),
+        status: status(fault, cause),
+        vmhub: VMHUB_TYPE_GFX,
+    }
+}
+
+/// GCVM_L2_PROTECTION_FAULT_STATUS, with the client ids of gfxhub_v3_0.c.
+fn status(fault: &Fault, cause: Cause) -> u32 {
+    const VMID: u32 = 1;
+    let invalid = u32::from(cause != Cause::Permission);
+    let (refused, write) = match fault.access {
+        Access::Read => (2, 0),
+        Access::Write => (4, 1),
+        Access::Execute => (8, 0),
+    };
+    let client = match (fault.client, fault.access) {
+        (Client::CommandProcessor, Access::Execute) => 4,
+        (Client::CommandProcessor, _) => 5,
+        (Client::Shader, Access::Execute) => 9,
+        (Client::Shader, _) => 8,
+    };
+    (invalid | refused) << 4 | client << 9 | write << 18 | VMID << 20
+}

@@ -1,0 +1,94 @@
+//! What KFD derives from a GPU's description, for its ioctls and its topology alike.
+
+use rescl_sim_config::{GpuConfig, Model};
+
+use super::uapi::*;
+use crate::kernel::PAGE;
+
+/// The id of GPU number `index`. The real one is a 16-bit hash of its place on the bus.
+pub fn gpu_id(index: usize) -> u32 {
+    0x5150 + index as u32
+}
+
+/// The topology's `capability`, less the bits of the debugger and of RAS, which are not modelled.
+pub fn capability(gpu: &GpuConfig) -> u32 {
+    CAP_WATCH_POINTS_SUPPORTED
+        | 2 << CAP_WATCH_POINTS_TOTALBITS_SHIFT
+        | CAP_DOORBELL_TYPE_2_0 << CAP_DOORBELL_TYPE_TOTALBITS_SHIFT
+        | gpu.model.chip_revision << CAP_ASIC_REVISION_SHIFT
+        | if gpu.hmm { CAP_SVMAPI_SUPPORTED } else { 0 }
+}
+
+/// The bytes that KFD calls VRAM. An APU's are system memory (amdgpu_amdkfd_xcp_memory_size).
+pub fn local_memory(gpu: &GpuConfig) -> u64 {
+    match gpu.model.apu {
+        true => gpu.gtt_mib << 20,
+        false => gpu.vram_mib << 20,
+    }
+}
+
+/// Whether a process may have retry faults as far as this GPU goes: if it asks for them, or by
+/// default (kfd_process_xnack_mode, KFD_SUPPORT_XNACK_PER_PROCESS).
+pub fn allows_xnack(gpu: &GpuConfig, asked: bool) -> bool {
+    let gc = gpu.model.gc;
+    gc.major == 9 && (gpu.retry || asked && (gc.minor, gc.revision) >= (4, 2))
+}
+
+/// Whether the MES firmware schedules the queues (amdgpu_discovery_set_mes_ip_blocks).
+pub fn has_mes(model: &Model) -> bool {
+    model.gc.major >= 11
+}
+
+/// (pqm_create_queue)
+pub fn most_queues(model: &Model) -> usize {
+    if model.xccs > 1 { 255 } else { 127 }
+}
+
+/// One die's part of a queue's context-save area, in bytes (kfd_queue_ctx_save_restore_size).
+pub struct SaveArea {
+    pub control_stack: u32,
+    /// With the control stack.
+    pub size: u32,
+    pub debugger: u32,
+}
+
+impl SaveArea {
+    pub fn of(model: &Model) -> Self {
+        let page = PAGE as u32;
+        let cus = model.compute_units() / model.xccs;
+        let (waves, stack_per_wave) = match model.gc.major {
+            9 => ((cus * 40).min(model.shader_engines * 512), 8),
+            _ => (cus * 32, 12),
+        };
+        let vgprs = model.vgprs_per_simd * model.wave_size * 4 * model.simds_per_cu;
+        // SGPRs, LDS and hardware registers.
+        let state = cus * (vgprs + 0x4000 + 0x1_0000 + 0x1000);
+        let mut control_stack = (40 + waves * stack_per_wave + 8).next_multiple_of(page);
+        if model.gc.major == 10 {
+            control_stack = control_stack.min(0x7000);
+        }
+        Self {
+            control_stack,
+            size: control_stack + state.next_multiple_of(page),
+            debugger: (waves * 32).next_multiple_of(64),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rescl_sim_config::MODELS;
+
+    #[test]
+    fn the_models_have_the_vgprs_of_kfd_get_vgpr_size_per_cu() {
+        for model in MODELS {
+            let expected = match model.gfx_target_version {
+                90_402 | 90_010 => 0x8_0000,
+                110_000 | 110_501 | 120_001 => 0x6_0000,
+                _ => 0x4_0000,
+            };
+            let bytes = model.vgprs_per_simd * model.wave_size * 4 * model.simds_per_cu;
+            assert_eq!(bytes, expected, "{}", model.name);
+        }
+    }
+}

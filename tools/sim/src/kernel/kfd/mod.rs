@@ -1,0 +1,283 @@
+//! /dev/kfd, amdgpu's compute interface: the one `kfd_process` of this process. See docs/simulator-kfd.md.
+//!
+//! Locks are taken in the order `queues`, `memory`, a file's handles, its VM, `events`.
+
+pub mod chip;
+mod events;
+mod hdp;
+mod ioctl;
+mod memory;
+mod mmap;
+mod notifier;
+mod queue;
+mod ring;
+mod space;
+mod spans;
+mod svm;
+mod uapi;
+
+pub use ioctl::{IOCTLS, is_kfd_request};
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use nix::errno::Errno;
+use nix::time::{ClockId, clock_gettime};
+
+use super::bo::Pages;
+use super::device::Device;
+use super::uapi::Plain;
+use super::vm::HOLE;
+use super::{File, Kernel, Result, require, user};
+use crate::cp::USER_QUEUE_APERTURES;
+use crate::journal::Event;
+use crate::lock;
+use queue::Queue;
+use uapi::*;
+
+/// It lives as long as the address space, whatever becomes of the descriptors (create_process).
+pub struct Kfd {
+    kernel: &'static Kernel,
+    nodes: Vec<Node>,
+    /// CONFIG_HSA_AMD_SVM.
+    has_svm: bool,
+    is_linux_6_1: bool,
+    xnack: AtomicBool,
+    runtime_enabled: AtomicBool,
+    /// Set while a userptr's pages cannot be restored, which keeps every queue off the GPU.
+    stalled: AtomicBool,
+    queues: Mutex<BTreeMap<u32, Arc<Queue>>>,
+    memory: Mutex<memory::Memory>,
+    events: events::Events,
+}
+
+/// One GPU, as this process has it (kfd_process_device).
+struct Node {
+    id: u32,
+    /// Its place in `nodes`, and its bit in sets of GPUs.
+    index: usize,
+    device: &'static Device,
+    vm: OnceLock<AcquiredVm>,
+    /// An eviction that nothing undoes: queues, even new ones, never run (kfd_dqm_evict_pasid).
+    evicted: AtomicBool,
+    doorbells: OnceLock<Arc<Pages>>,
+    hdp: hdp::Hdp,
+}
+
+struct AcquiredVm {
+    /// KFD keeps the render node's file open.
+    render: Arc<File>,
+    /// What the journal calls this GPU's handles' file.
+    number: u64,
+}
+
+impl Node {
+    /// (kfd_bind_process_to_device)
+    fn bind(&self) -> Result<&AcquiredVm> {
+        self.device.require_present()?;
+        self.vm.get().ok_or(Errno::ENODEV)
+    }
+
+    fn apertures(&self) -> DeviceApertures {
+        let (lds_base, scratch_base) = (USER_QUEUE_APERTURES.shared, USER_QUEUE_APERTURES.private);
+        DeviceApertures {
+            lds_base,
+            lds_limit: lds_base | 0xffff_ffff,
+            scratch_base,
+            scratch_limit: scratch_base | 0xffff_ffff,
+            // 6.1 keeps the trap handler and an IB below SVM_USER_BASE.
+            gpuvm_base: match self.device.is_linux_6_1() {
+                true => 0x4000,
+                false => self.device.user_addresses().start,
+            },
+            gpuvm_limit: HOLE.start - 1,
+            gpu_id: self.id,
+            pad: 0,
+        }
+    }
+}
+
+impl Kfd {
+    pub(super) fn new(kernel: &'static Kernel) -> Self {
+        let devices = kernel.devices.iter().enumerate();
+        let node = |(index, (number, device))| Node {
+            id: chip::gpu_id(number),
+            index,
+            device,
+            vm: OnceLock::new(),
+            evicted: false.into(),
+            doorbells: OnceLock::new(),
+            hdp: hdp::Hdp::default(),
+        };
+        let in_kfd = devices.filter(|(_, device)| device.config.kfd);
+        let nodes: Vec<_> = in_kfd.enumerate().map(node).collect();
+        let gpus = || nodes.iter().map(|node| &node.device.config);
+        Self {
+            kernel,
+            has_svm: gpus().all(|gpu| gpu.hmm),
+            is_linux_6_1: nodes.iter().any(|node| node.device.is_linux_6_1()),
+            xnack: gpus().all(|gpu| chip::allows_xnack(gpu, false)).into(),
+            runtime_enabled: false.into(),
+            stalled: false.into(),
+            queues: Mutex::default(),
+            memory: Mutex::default(),
+            events: events::Events::default(),
+            nodes,
+        }
+    }
+
+    fn node(&self, gpu_id: u32) -> Result<&Node> {
+        let found = self.nodes.iter().find(|node| node.id == gpu_id);
+        found.ok_or(Errno::EINVAL)
+    }
+
+    fn xnack(&self) -> bool {
+        self.xnack.load(Ordering::SeqCst)
+    }
+
+    fn get_version(&self, reply: &mut GetVersion) -> Result<()> {
+        reply.major_version = IOCTL_MAJOR_VERSION;
+        reply.minor_version = match self.is_linux_6_1 {
+            true => 11,
+            false => IOCTL_MINOR_VERSION,
+        };
+        Ok(())
+    }
+
+    fn get_clock_counters(&self, request: &mut ClockCounters) -> Result<()> {
+        let nanoseconds = |clock| {
+            let time = std::time::Duration::from(clock_gettime(clock)?);
+            Ok(time.as_nanos() as u64)
+        };
+        let node = self.node(request.gpu_id);
+        request.gpu_clock_counter = node.map_or(0, |node| node.device.engine.clock());
+        request.cpu_clock_counter = nanoseconds(ClockId::CLOCK_MONOTONIC_RAW)?;
+        request.system_clock_counter = nanoseconds(ClockId::CLOCK_BOOTTIME)?;
+        request.system_clock_freq = 1_000_000_000;
+        Ok(())
+    }
+
+    fn get_apertures(&self, reply: &mut GetApertures) -> Result<()> {
+        for (slot, node) in reply.process_apertures.iter_mut().zip(&self.nodes) {
+            *slot = node.apertures();
+            reply.num_of_nodes += 1;
+        }
+        Ok(())
+    }
+
+    fn get_apertures_new(&self, request: &mut GetAperturesNew) -> Result<()> {
+        let room = request.num_of_nodes as usize;
+        if room == 0 {
+            request.num_of_nodes = self.nodes.len() as u32;
+            return Ok(());
+        }
+        // The topology has the CPU too.
+        require(room <= self.nodes.len() + 1, Errno::EINVAL)?;
+        request.num_of_nodes = room.min(self.nodes.len()) as u32;
+        let each = self.nodes.iter().take(room);
+        let bytes: Vec<u8> = each
+            .flat_map(|n| n.apertures().as_bytes().to_vec())
+            .collect();
+        user::write_bytes(request.kfd_process_device_apertures_ptr, &bytes)
+    }
+
+    /// `render` is the file behind the descriptor: EINVAL if it is no render node.
+    fn acquire_vm(&self, request: &AcquireVm, render: Option<Arc<File>>) -> Result<()> {
+        let node = self.node(request.gpu_id)?;
+        let render = render.ok_or(Errno::EINVAL)?;
+        let _one_at_a_time = lock(&self.memory);
+        if let Some(held) = node.vm.get() {
+            return require(Arc::ptr_eq(&held.render, &render), Errno::EBUSY);
+        }
+        if !std::ptr::eq(render.device, node.device) {
+            return (self.kernel).refuse("ACQUIRE_VM: the render node belongs to another GPU");
+        }
+        node.device.require_present()?;
+        // (amdgpu_vm_pt_is_root_clean)
+        require(
+            !self.is_linux_6_1 || lock(&render.vm).is_unused(),
+            Errno::EINVAL,
+        )?;
+        let number = self.kernel.files.next();
+        self.kernel.journal.record(|| Event::Acquire {
+            file: number,
+            render: render.id,
+            gpu_id: node.id,
+        });
+        node.vm.get_or_init(|| AcquiredVm { render, number });
+        Ok(())
+    }
+
+    /// Since gfx9 the policies change nothing (set_cache_memory_policy_v9).
+    fn set_memory_policy(&self, request: &mut MemoryPolicy) -> Result<()> {
+        let highest = request.default_policy.max(request.alternate_policy);
+        require(highest <= CACHE_POLICY_NONCOHERENT, Errno::EINVAL)?;
+        self.node(request.gpu_id)?.bind().or(Err(Errno::ESRCH))?;
+        Ok(())
+    }
+
+    /// The address goes to SH_HIDDEN_PRIVATE_BASE_VMID, which gfx9 and later do not have.
+    fn set_scratch_backing(&self, request: &mut ScratchBacking) -> Result<()> {
+        self.node(request.gpu_id)?.bind().map(drop)
+    }
+
+    /// The handler never runs: the shader core ends a dispatch at a trap.
+    fn set_trap_handler(&self, request: &mut TrapHandler) -> Result<()> {
+        self.node(request.gpu_id)?.bind().or(Err(Errno::ESRCH))?;
+        Ok(())
+    }
+
+    fn runtime_enable(&self, request: &mut RuntimeEnable) -> Result<()> {
+        let enable = request.mode_mask & RUNTIME_ENABLE_MODE_ENABLE_MASK != 0;
+        let queues = lock(&self.queues);
+        if enable {
+            require(!self.runtime_enabled.load(Ordering::SeqCst), Errno::EBUSY)?;
+            require(queues.is_empty(), Errno::EEXIST)?;
+        }
+        self.runtime_enabled.store(enable, Ordering::SeqCst);
+        Ok(())
+    }
+
+    fn set_xnack_mode(&self, request: &mut XnackMode) -> Result<()> {
+        require(self.has_svm, Errno::EPERM)?;
+        let queues = lock(&self.queues);
+        if request.xnack_enabled < 0 {
+            request.xnack_enabled = self.xnack().into();
+            return Ok(());
+        }
+        // Even for the mode that is in force.
+        require(queues.is_empty(), Errno::EBUSY)?;
+        let enabled = request.xnack_enabled != 0;
+        let capable = |node: &Node| chip::allows_xnack(&node.device.config, true);
+        require(!enabled || self.nodes.iter().all(capable), Errno::EPERM)?;
+        if self.xnack.swap(enabled, Ordering::SeqCst) != enabled {
+            self.kernel.journal.record(|| Event::Xnack { enabled });
+        }
+        Ok(())
+    }
+
+    /// The GPU's queues lose their state, and the process hears of it (kgd2kfd_pre_reset).
+    pub(super) fn reset(&self, device: &Device) {
+        for node in (self.nodes.iter()).filter(|node| std::ptr::eq(node.device, device)) {
+            let queues = self.queues_of(node);
+            queues.iter().for_each(|queue| queue.stop(Errno::ECANCELED));
+            queues.iter().for_each(|queue| queue.join());
+            self.events.signal_reset(node.id);
+        }
+    }
+
+    fn queues_of(&self, node: &Node) -> Vec<Arc<Queue>> {
+        let queues = lock(&self.queues);
+        let own = queues.values().filter(|queue| queue.node.id == node.id);
+        own.cloned().collect()
+    }
+
+    /// Takes the GPU's queues off it for good.
+    fn evict(&self, node: &Node) {
+        node.evicted.store(true, Ordering::SeqCst);
+        for queue in self.queues_of(node) {
+            queue.stop(Errno::ECANCELED);
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Making and destroying user queues (kfd_chardev.c, kfd_queue.c, kfd_process_queue_manager.c).
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{JoinHandle, Thread};
+
+use nix::errno::Errno;
+
+use super::chip::{self, SaveArea};
+use super::mmap::MMAP_DOORBELL;
+use super::space::Progress;
+use super::uapi::*;
+use super::{AcquiredVm, Kfd, Node};
+use crate::journal::{self, Event};
+use crate::kernel::bo::{Bo, Pages};
+use crate::kernel::vm::HOLE;
+use crate::kernel::{PAGE, Result, require};
+use crate::{inside, lock};
+
+/// What a doorbell holds until the application writes it.
+pub const SILENT: u64 = u64::MAX;
+const EOP_BYTES: u64 = 4096;
+
+pub struct Queue {
+    pub kfd: &'static Kfd,
+    pub(super) node: &'static Node,
+    pub(super) vm: &'static AcquiredVm,
+    pub id: u32,
+    /// As it was made.
+    pub request: CreateQueue,
+    doorbells: &'static Pages,
+    doorbell: usize,
+    /// The BOs of its ring, pointers and save areas, by number. They cannot be unmapped.
+    parts: Vec<u64>,
+    /// The context-save area, if it is an SVM range.
+    svm_area: Range<u64>,
+    /// Cleared while UPDATE_QUEUE keeps it off the GPU.
+    pub active: AtomicBool,
+    /// Why it will never run again, as the error of the job that it was at.
+    pub end: OnceLock<Errno>,
+    pub waves_killed: AtomicBool,
+    pub progress: Progress,
+    thread: OnceLock<Thread>,
+    running: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Queue {
+    pub fn doorbell(&self) -> &AtomicU64 {
+        self.doorbells.word(self.doorbell)
+    }
+
+    pub fn is_made_of(&self, bo: &Bo) -> bool {
+        self.parts.contains(&bo.id)
+    }
+
+    pub fn saves_to_svm(&self, range: &Range<u64>) -> bool {
+        self.svm_area.start < range.end && range.start < self.svm_area.end
+    }
+
+    /// Takes the queue off the GPU in the middle of whatever it does.
+    pub fn stop(&self, why: Errno) {
+        self.end.get_or_init(|| why);
+        self.waves_killed.store(true, Ordering::SeqCst);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        self.thread.get().inspect(|thread| thread.unpark());
+    }
+
+    /// Waits until a stopped queue has let go of memory.
+    pub fn join(&self) {
+        lock(&self.running).take().map(JoinHandle::join);
+    }
+}
+
+/// What CREATE_QUEUE and UPDATE_QUEUE both check. Gives the ring's size.
+fn check_ring(base: u64, size: u32, percentage: u32, priority: u32) -> Result<u32> {
+    let in_range = percentage & 0xff <= MAX_QUEUE_PERCENTAGE && priority <= MAX_QUEUE_PRIORITY;
+    require(in_range, Errno::EINVAL)?;
+    access_ok(base)?;
+    require(size == 0 || size.is_power_of_two(), Errno::EINVAL)?;
+    Ok(size.max(MIN_QUEUE_RING_SIZE))
+}
+
+fn access_ok(address: u64) -> Result<()> {
+    require(address < HOLE.start, Errno::EFAULT)
+}
+
+impl Kfd {
+    /// Finds the BOs of a queue: each address must be in the first page of a mapping of just the
+    /// right size (kfd_queue_acquire_buffers). Also gives the save area, if that is SVM.
+    fn acquire_buffers(
+        &self,
+        node: &Node,
+        request: &CreateQueue,
+    ) -> Result<(Vec<u64>, Range<u64>)> {
+        let model = node.device.config.model;
+        let render = &node.bind()?.render;
+        let find = |address: u64| {
+            lock(&render.vm)
+                .mappings
+                .overlapping(address, address + 1)
+                .cloned()
+        };
+        let whole = |address: u64, size: u64| {
+            let (page, pages) = (address / PAGE, size / PAGE);
+            let mapping = find(address).filter(|mapping| mapping.start / PAGE == page);
+            let mapping = mapping.filter(|mapping| pages == 0 || mapping.size / PAGE == pages);
+            mapping.map(|mapping| mapping.bo.id).ok_or(Errno::EINVAL)
+        };
+        // MES reads the write pointer through GART, so it is pinned in GTT (init_user_queue).
+        if chip::has_mes(model) {
+            let bo = find(request.write_pointer_address).ok_or(Errno::EINVAL)?.bo;
+            require(bo.is_gtt() && bo.is_on(node.device), Errno::EINVAL)?;
+            require(!self.is_linux_6_1 || bo.size == PAGE, Errno::EINVAL)?;
+        }
+        if self.is_linux_6_1 {
+            return Ok((Vec::new(), 0..0));
+        }
+        let mut parts = vec![
+            whole(request.write_pointer_address, PAGE)?,
+            whole(request.read_pointer_address, PAGE)?,
+            whole(request.ring_base_address, request.ring_size.into())?,
+        ];
+        if request.eop_buffer_address != 0 {
+            // The kernel keeps 32 bits of the size.
+            let size = u64::from(request.eop_buffer_size as u32);
+            require(size >= EOP_BYTES, Errno::EINVAL)?;
+            parts.push(whole(
+                request.eop_buffer_address,
+                size.next_multiple_of(PAGE),
+            )?);
+        }
+        let area = SaveArea::of(model);
+        let sizes = request.ctl_stack_size == area.control_stack
+            && request.ctx_save_restore_size >= area.size;
+        require(sizes, Errno::EINVAL)?;
+        let each = u64::from(request.ctx_save_restore_size) + u64::from(area.debugger);
+        let size = (each * u64::from(model.xccs)).next_multiple_of(PAGE);
+        if let Ok(bo) = whole(request.ctx_save_restore_address, size) {
+            parts.push(bo);
+            return Ok((parts, 0..0));
+        }
+        let start = request.ctx_save_restore_address / PAGE * PAGE;
+        let in_svm = lock(&self.memory).is_always_mapped(node, start..start + size);
+        require(in_svm, Errno::EINVAL)?;
+        Ok((parts, start..start + size))
+    }
+
+    /// What the kernel takes, but the hardware cannot use.
+    fn check_usable(&self, node: &Node, request: &CreateQueue) -> Result<()> {
+        let (xcc, xccs) = (
+            request.queue_percentage >> 8 & 0xff,
+            node.device.config.model.xccs,
+        );
+        let problem = if xcc >= xccs && xccs > 1 {
+            format!("the GPU has no XCC {xcc}")
+        } else if !request.ring_base_address.is_multiple_of(256) {
+            "the ring is not aligned to 256 bytes".into()
+        } else if !request.write_pointer_address.is_multiple_of(8) {
+            "the write pointer is not aligned to 8 bytes".into()
+        } else if !request.read_pointer_address.is_multiple_of(4) {
+            "the read pointer is not aligned to 4 bytes".into()
+        } else {
+            return Ok(());
+        };
+        self.kernel.refuse(format_args!("CREATE_QUEUE: {problem}"))
+    }
+
+    pub(super) fn create_queue(&'static self, request: &mut CreateQueue) -> Result<()> {
+        let (base, percentage) = (request.ring_base_address, request.queue_percentage);
+        request.ring_size =
+            check_ring(base, request.ring_size, percentage, request.queue_priority)?;
+        access_ok(request.read_pointer_address)?;
+        access_ok(request.write_pointer_address)?;
+        access_ok(request.eop_buffer_address)?;
+        access_ok(request.ctx_save_restore_address)?;
+        if request.queue_type != QUEUE_TYPE_COMPUTE {
+            return self.kernel.refuse(format_args!(
+                "CREATE_QUEUE: type {} is not modelled: only PM4 compute queues are",
+                request.queue_type
+            ));
+        }
+        let node = self.node(request.gpu_id)?;
+        let vm = node.bind().or(Err(Errno::ESRCH))?;
+        let doorbells = node.doorbells()?;
+        let mut queues = lock(&self.queues);
+        let (parts, svm_area) = self.acquire_buffers(node, request)?;
+        self.check_usable(node, request)?;
+        let own = || queues.values().filter(|queue| queue.node.id == node.id);
+        require(
+            own().count() < chip::most_queues(node.device.config.model),
+            Errno::ENOSPC,
+        )?;
+        // Both are the lowest free ones, and below the doorbells that other engines have.
+        let doorbell = (0..).find(|free| own().all(|queue| queue.doorbell != *free));
+        let id = (0..).find(|free| !queues.contains_key(free));
+        let (doorbell, id) = doorbell.zip(id).ok_or(Errno::ENOSPC)?;
+
+        let queue = Arc::new(Queue {
+            kfd: self,
+            node,
+            vm,
+            id,
+            request: *request,
+            doorbells,
+            doorbell,
+            parts,
+            svm_area,
+            active: (percentage & 0xff != 0 && base != 0).into(),
+            end: OnceLock::new(),
+            waves_killed: false.into(),
+            progress: Progress::default(),
+            thread: OnceLock::new(),
+            running: Mutex::default(),
+        });
+        queue.doorbell().store(SILENT, Ordering::SeqCst);
+        // (create_queue_cpsch)
+        if node.evicted.load(Ordering::SeqCst) {
+            journal::say(format_args!(
+                "queue {id} will never run: KFD has evicted this process from the GPU for good"
+            ));
+        } else {
+            let own = queue.clone();
+            let running = inside::spawn(move || own.serve()).or(Err(Errno::ENOMEM))?;
+            queue.thread.get_or_init(|| running.thread().clone());
+            *lock(&queue.running) = Some(running);
+        }
+        queues.insert(id, queue);
+        self.kernel.journal.record(|| Event::CreateQueue {
+            file: vm.number,
+            queue: id,
+            ring: base,
+            size: request.ring_size,
+            xcc: percentage >> 8 & 0xff,
+        });
+        request.queue_id = id;
+        request.doorbell_offset = node.mmap_offset(MMAP_DOORBELL) | (8 * doorbell) as u64;
+        Ok(())
+    }
+
+    /// A busy queue is preempted, and what it had left is lost (destroy_queue_cpsch).
+    pub(super) fn destroy_queue(&self, request: &mut DestroyQueue) -> Result<()> {
+        let id = request.queue_id;
+        let queue = lock(&self.queues).get(&id).cloned().ok_or(Errno::EINVAL)?;
+        queue.stop(Errno::ECANCELED);
+        // It stays in the table meanwhile, where the rescue of its accesses looks for it.
+        queue.join();
+        let mut queues = lock(&self.queues);
+        require(
+            queues.get(&id).is_some_and(|now| Arc::ptr_eq(now, &queue)),
+            Errno::EINVAL,
+        )?;
+        queues.remove(&id);
+        self.kernel.journal.record(|| Event::DestroyQueue {
+            file: queue.vm.number,
+            queue: id,
+        });
+        Ok(())
+    }
+
+    pub(super) fn update_queue(&self, request: &mut UpdateQueue) -> Result<()> {
+        let (base, percentage) = (request.ring_base_address, request.queue_percentage);
+        let size = check_ring(base, request.ring_size, percentage, request.queue_priority)?;
+        let queues = lock(&self.queues);
+        // The kernel's code for a queue that it does not know.
+        let queue = queues.get(&request.queue_id).ok_or(Errno::EFAULT)?;
+        if base != 0 && (base, size) != (queue.request.ring_base_address, queue.request.ring_size) {
+            return (self.kernel).refuse("UPDATE_QUEUE: changing the ring is not modelled");
+        }
+        (queue.active).store(percentage & 0xff != 0 && base != 0, Ordering::SeqCst);
+        queue.wake();
+        Ok(())
+    }
+
+    /// Wakes the queues whose doorbells have rung, which spares them the rest of their sleep.
+    pub(super) fn look_at_doorbells(&self) {
+        let queues = lock(&self.queues);
+        let rung = |queue: &&Arc<Queue>| queue.doorbell().load(Ordering::SeqCst) != SILENT;
+        queues.values().filter(rung).for_each(|queue| queue.wake());
+    }
+}

@@ -1,0 +1,311 @@
+//! Memory as a user queue sees it: KFD's BOs, and beyond them the process's own addresses.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use rescl_sim_shader::{Access, AddressSpace, GpuAddress, Window};
+
+use super::Kfd;
+use super::queue::Queue;
+use super::uapi::MemoryException;
+use crate::cp::{self, ADDRESS_MASK, Client};
+use crate::journal::{Cause, Journal};
+use crate::kernel::bo::{Bo, Placement};
+use crate::kernel::rescue::{self, StandIn};
+use crate::kernel::uapi::VM_MTYPE_UC;
+use crate::kernel::vm::Mapping;
+use crate::kernel::{PAGE, fault};
+use crate::{hazards, inside, lock};
+
+/// The job that a queue is at.
+#[derive(Default)]
+pub struct Progress {
+    job: AtomicU64,
+    /// Whether hazards are errors.
+    pub checks: AtomicBool,
+    /// A hazard that a translation came upon.
+    pub condemned: OnceLock<String>,
+    /// What the windows given out lie in: BOs by number, and ranges of the process's own memory.
+    bos: Mutex<BTreeMap<u64, Arc<Bo>>>,
+    host: Mutex<BTreeSet<(u64, u64)>>,
+    stand_ins: Mutex<Vec<StandIn>>,
+    /// Why each refused address was refused.
+    refusals: Mutex<BTreeMap<u64, (Cause, String)>>,
+    /// A fault that the process has not heard of yet.
+    exception: Mutex<Option<MemoryException>>,
+}
+
+impl Queue {
+    pub fn begin_job(&self) {
+        (self.progress.job).store(self.kfd.kernel.jobs.next(), Ordering::Relaxed);
+    }
+
+    pub fn has_touched(&self, bo: &Bo) -> bool {
+        lock(&self.progress.bos).contains_key(&bo.id)
+    }
+
+    pub fn touched_handles(&self) -> Vec<u32> {
+        lock(&self.progress.bos)
+            .values()
+            .map(|bo| bo.handle)
+            .collect()
+    }
+
+    /// Call it when no window is in use.
+    pub fn let_go(&self) {
+        self.report_lost_pages();
+        lock(&self.progress.bos).clear();
+        lock(&self.progress.host).clear();
+    }
+
+    /// Turns an access to a page that vanished under a window into the fault that it is.
+    pub fn report_lost_pages(&self) {
+        let stand_ins = std::mem::take(&mut *lock(&self.progress.stand_ins));
+        let Some(first) = stand_ins.first() else {
+            return;
+        };
+        let (access, cause) = match first.was_readable() {
+            true => (Access::Write, Cause::Permission),
+            false => (Access::Read, Cause::Unmapped),
+        };
+        let fault = cp::Fault {
+            address: GpuAddress(first.page),
+            access,
+            client: Client::Shader,
+            origin: "work that had begun".into(),
+            culprit: None,
+        };
+        rescue::remove(stand_ins);
+        self.report(
+            &fault,
+            cause,
+            "the process unmapped or protected that page meanwhile",
+        );
+    }
+
+    fn report(&self, fault: &cp::Fault, cause: Cause, why: &str) {
+        self.stop(Errno::EFAULT);
+        fault::report(
+            &self.kfd.kernel.journal,
+            self.progress.job.load(Ordering::Relaxed),
+            fault,
+            cause,
+            Some(why),
+        );
+        lock(&self.vm.render.vm).fault = fault::info(fault, cause);
+        // The interrupt has no bit for a fetch (event_interrupt_wq_v9).
+        let (absent, write) = (cause != Cause::Permission, fault.access == Access::Write);
+        lock(&self.progress.exception).get_or_insert(MemoryException {
+            failure: [absent.into(), write.into(), 0, 0],
+            va: fault.address.0 & ADDRESS_MASK & !(PAGE - 1),
+            gpu_id: self.node.id,
+            _error_type: 0,
+        });
+    }
+
+    /// Does what the kernel does after a fault, if there was one (kfd_set_dbg_ev_from_interrupt).
+    pub fn raise_exception(&self) {
+        let exception = lock(&self.progress.exception).take();
+        if let Some(exception) = exception {
+            self.kfd.evict(self.node);
+            self.kfd.events.signal_fault(exception);
+        }
+    }
+
+    fn bo_mapping(&self, address: u64) -> Option<Mapping> {
+        let vm = lock(&self.vm.render.vm);
+        vm.mappings
+            .overlapping(address, address.checked_add(1)?)
+            .cloned()
+    }
+
+    fn lend_host_memory(&self, start: u64, end: u64) {
+        rescue::watch(self.kfd.kernel);
+        lock(&self.progress.host).insert((start, end));
+    }
+
+    fn bo_window(
+        &self,
+        mapping: &Mapping,
+        address: u64,
+        access: Access,
+    ) -> Result<Window, (Cause, String)> {
+        let bo = &mapping.bo;
+        let refuse =
+            |cause, why| Err((cause, format!("BO {} ({} bytes) {why}", bo.handle, bo.size)));
+        // (amdgpu_amdkfd_gpuvm_restore_process_bos)
+        if !bo.kfd {
+            return refuse(
+                Cause::Unlisted,
+                "is mapped there, but by GEM_VA, so nothing keeps it resident for a user queue",
+            );
+        }
+        if bo.pages_lost.load(Ordering::SeqCst) {
+            return refuse(
+                Cause::Unmapped,
+                "is a userptr whose pages the process has unmapped",
+            );
+        }
+        if !mapping.allows(access) {
+            return refuse(Cause::Permission, "is mapped there without that permission");
+        }
+        let Some(window) = mapping.window(self.node.device) else {
+            return refuse(
+                Cause::Unmapped,
+                "is mapped there, but the host has no memory for it",
+            );
+        };
+        lock(&self.progress.bos)
+            .entry(bo.id)
+            .or_insert_with(|| bo.clone());
+        match bo.placement {
+            Placement::Userptr { address, .. } => self.lend_host_memory(address, address + bo.size),
+            Placement::Vram if access == Access::Write => self.node.hdp.forget(bo),
+            Placement::Vram => self.check_hdp(bo, address, address - mapping.start),
+            Placement::Gtt => {}
+        }
+        Ok(window)
+    }
+
+    fn check_hdp(&self, bo: &Bo, address: u64, offset: u64) {
+        if self.progress.checks.load(Ordering::Relaxed) && self.node.hdp.holds_write(bo, offset) {
+            self.progress.condemned.get_or_init(|| {
+                format!(
+                    "it reads {address:#x} in VRAM, where the CPU's write may still be in the HDP: \
+                 a write to HDP_MEM_FLUSH_CNTL in the MMIO_REMAP page is missing"
+                )
+            });
+            self.stop(Errno::ETIME);
+        }
+    }
+
+    fn window(&self, address: u64, access: Access) -> Result<Window, (Cause, String)> {
+        if let Some(mapping) = self.bo_mapping(address) {
+            return self.bo_window(&mapping, address, access);
+        }
+        let job = self.progress.job.load(Ordering::Relaxed);
+        let range = (self.kfd.reach(self.node, job, address, access)).map_err(|(cause, why)| {
+            let hole = lock(&self.vm.render.vm).explain_hole(address);
+            match cause {
+                Cause::Permission => (cause, why.into()),
+                _ => (cause, format!("{hole}, and {why}")),
+            }
+        })?;
+        // GEM_VA may have mapped a BO over a part of the range since.
+        let range = lock(&self.vm.render.vm).mappings.gap_within(range, address);
+        self.lend_host_memory(range.start, range.end);
+        Ok(Window {
+            start: GpuAddress(range.start),
+            len: range.end - range.start,
+            host: NonNull::new(range.start as *mut u8)
+                .ok_or((Cause::Unmapped, "it is null".into()))?,
+            atomics: self.node.device.config.pcie_atomics,
+        })
+    }
+}
+
+// SAFETY: a window lies in a BO that `progress` holds until `let_go`, or in the process's own
+// memory. That was checked just now, and `rescue` replaces pages that vanish afterwards.
+unsafe impl AddressSpace for Queue {
+    fn translate(&self, address: GpuAddress, access: Access) -> Option<Window> {
+        let remember = |refusal| _ = lock(&self.progress.refusals).insert(address.0, refusal);
+        // The shader core's threads call this too.
+        inside::as_simulator(|| self.window(address.0, access))
+            .map_err(remember)
+            .ok()
+    }
+}
+
+impl hazards::Pages for Queue {
+    fn mapping(&self, address: u64) -> Option<hazards::Mapping> {
+        if let Some(mapping) = self.bo_mapping(address) {
+            return Some(hazards::Mapping {
+                range: mapping.start..mapping.start + mapping.size,
+                cached: mapping.mtype != VM_MTYPE_UC,
+                system: mapping.bo.placement != Placement::Vram,
+                host_visible: true,
+            });
+        }
+        let memory = lock(&self.kfd.memory);
+        let (range, attributes) = memory.ranges.at(address)?;
+        Some(hazards::Mapping {
+            range,
+            cached: attributes.is_cached(self.node),
+            system: true,
+            host_visible: true,
+        })
+    }
+}
+
+impl cp::Submission for Queue {
+    fn id(&self) -> u64 {
+        self.progress.job.load(Ordering::Relaxed)
+    }
+
+    fn journal(&self) -> &Journal {
+        &self.kfd.kernel.journal
+    }
+
+    fn fault(&self, fault: cp::Fault) {
+        let refusal = lock(&self.progress.refusals).remove(&fault.address.0);
+        let (cause, why) = refusal.unwrap_or((
+            Cause::Unmapped,
+            "no page table can hold that address".into(),
+        ));
+        self.report(&fault, cause, &why);
+    }
+
+    fn waves_killed(&self) -> &AtomicBool {
+        &self.waves_killed
+    }
+
+    /// It waits while the queue is off the GPU but may yet come back.
+    fn halted(&self) -> bool {
+        let is_off =
+            || !self.active.load(Ordering::SeqCst) || self.kfd.stalled.load(Ordering::SeqCst);
+        while self.end.get().is_none() && is_off() {
+            std::thread::park_timeout(Duration::from_millis(10));
+        }
+        self.end.get().is_some()
+    }
+
+    fn has_eop_buffer(&self) -> bool {
+        self.request.eop_buffer_address != 0
+    }
+
+    /// Context 0 is dropped, except with gfx900's older firmware (event_interrupt_isr_v9).
+    fn interrupt(&self, context: u32) {
+        let gc = self.node.device.config.model.gc;
+        if context != 0 || (gc.major, gc.minor) == (9, 0) {
+            self.kfd.events.interrupt(context);
+        }
+    }
+}
+
+impl Kfd {
+    /// Stops the queues that have a window on `page`, if any, and gives one of them what
+    /// `replace` puts there. Call it in the handler of a signal that such a window raised.
+    pub fn rescue(&self, page: u64, replace: impl FnOnce() -> Option<StandIn>) -> bool {
+        let has_page = |queue: &&Arc<Queue>| {
+            (lock(&queue.progress.host).iter()).any(|(start, end)| (*start..*end).contains(&page))
+        };
+        let users: Vec<_> = lock(&self.queues)
+            .values()
+            .filter(has_page)
+            .cloned()
+            .collect();
+        let Some((queue, stand_in)) = users.first().and_then(|queue| Some((queue, replace()?)))
+        else {
+            return false;
+        };
+        lock(&queue.progress.stand_ins).push(stand_in);
+        for queue in users {
+            queue.stop(Errno::EFAULT);
+        }
+        true
+    }
+}

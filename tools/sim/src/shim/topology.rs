@@ -1,0 +1,160 @@
+//! KFD's topology in sysfs (kfd_topology.c, kfd_crat.c).
+
+use rescl_sim_config::{GpuConfig, Linux};
+
+use super::sysfs::{AMD, FIRST_RENDER_MINOR, Placed, link};
+use super::tree::{Node, PCI_DOMAIN, Tree};
+use crate::kernel::kfd::chip::{self, SaveArea};
+
+const TOPOLOGY: &str = "/sys/devices/virtual/kfd/kfd/topology";
+
+/// CRAT_IOLINK_FLAGS_*.
+const LINK_ENABLED: u64 = 1;
+const LINK_NON_COHERENT: u64 = 1 << 1;
+const LINK_NO_ATOMICS: u64 = 1 << 2 | 1 << 3;
+
+/// One property a line; those that `values` does not give are 0.
+fn properties(names: &str, values: &[(&str, u64)]) -> Node {
+    let line = |name| {
+        let value = values.iter().find(|(known, _)| *known == name);
+        format!("{name} {}\n", value.map_or(0, |(_, value)| *value))
+    };
+    Node::File(names.split(' ').map(line).collect())
+}
+
+/// (kfd_topology.c: node_show)
+const NODE: &str = "cpu_cores_count simd_count mem_banks_count caches_count io_links_count \
+    p2p_links_count cpu_core_id_base simd_id_base max_waves_per_simd lds_size_in_kb \
+    gds_size_in_kb num_gws wave_front_size array_count simd_arrays_per_engine cu_per_simd_array \
+    simd_per_cu max_slots_scratch_cu gfx_target_version vendor_id device_id location_id domain \
+    drm_render_minor hive_id num_sdma_engines num_sdma_xgmi_engines num_sdma_queues_per_engine \
+    num_cp_queues cwsr_size ctl_stack_size";
+const GPU_NODE: &str = "max_engine_clk_fcompute local_mem_size fw_version capability debug_prop \
+    sdma_fw_version unique_id num_xcc";
+
+/// (kfd_topology.c: iolink_show)
+const IO_LINK: &str = "type version_major version_minor node_from node_to weight min_latency \
+    max_latency min_bandwidth max_bandwidth recommended_transfer_size \
+    recommended_sdma_engine_id_mask flags";
+
+/// Node 0 is the CPU.
+pub fn add_topology(tree: &mut Tree, gpus: &[Placed]) {
+    link(
+        tree,
+        "/sys/class/kfd/kfd".into(),
+        "/sys/devices/virtual/kfd/kfd",
+    );
+    let generation = Node::File(format!("{}\n", gpus.len() + 1));
+    tree.add(format!("{TOPOLOGY}/generation_id"), generation);
+    let platform = properties("platform_oem platform_id platform_rev", &[]);
+    tree.add(format!("{TOPOLOGY}/system_properties"), platform);
+
+    let cpu = [
+        ("cpu_cores_count", 1),
+        ("mem_banks_count", 1),
+        ("io_links_count", gpus.len() as u64),
+    ];
+    let cpu = properties(&format!("{NODE} max_engine_clk_ccompute"), &cpu);
+    add_node(tree, 0, 0, "", cpu);
+    // GTT is half of system memory.
+    add_memory(
+        tree,
+        0,
+        &[("size_in_bytes", gpus[0].gpu.gtt_mib << 21), ("width", 64)],
+    );
+    for (node, placed) in (1..).zip(gpus) {
+        let gpu = placed.gpu;
+        let id = chip::gpu_id(placed.index).into();
+        add_node(tree, node, id, gpu.model.asic_name, gpu_properties(placed));
+        add_memory(tree, node, &gpu_memory(gpu));
+        // Only the GPU's own link says whether it has atomics; the CPU's tells of the GPU as a
+        // completer (kfd_set_iolink_no_atomics).
+        let atomics = if gpu.pcie_atomics { 0 } else { LINK_NO_ATOMICS };
+        add_io_link(tree, 0, (node, 0), LINK_ENABLED | atomics);
+        add_io_link(tree, node - 1, (0, node), LINK_ENABLED | LINK_NON_COHERENT);
+    }
+}
+
+fn add_node(tree: &mut Tree, node: u64, id: u64, name: &str, properties: Node) {
+    let node = format!("{TOPOLOGY}/nodes/{node}");
+    tree.add(format!("{node}/gpu_id"), Node::File(format!("{id}\n")));
+    tree.add(format!("{node}/name"), Node::File(format!("{name}\n")));
+    tree.add(format!("{node}/properties"), properties);
+}
+
+/// (kfd_topology.c: mem_show)
+fn add_memory(tree: &mut Tree, node: u64, values: &[(&str, u64)]) {
+    let bank = properties("heap_type size_in_bytes flags width mem_clk_max", values);
+    tree.add(
+        format!("{TOPOLOGY}/nodes/{node}/mem_banks/0/properties"),
+        bank,
+    );
+}
+
+/// One bank, which is private unless the CPU sees all of it (kfd_create_vcrat_image_gpu).
+fn gpu_memory(gpu: &GpuConfig) -> [(&'static str, u64); 4] {
+    [
+        ("heap_type", if gpu.small_bar { 2 } else { 1 }),
+        ("size_in_bytes", chip::local_memory(gpu)),
+        ("width", gpu.model.vram_bit_width.into()),
+        ("mem_clk_max", gpu.model.memory_mhz.into()),
+    ]
+}
+
+fn add_io_link(tree: &mut Tree, number: u64, (from, to): (u64, u64), flags: u64) {
+    // PCI Express 4.0 with 16 lanes, in MB/s.
+    let values = [
+        ("type", 2),
+        ("node_from", from),
+        ("node_to", to),
+        ("weight", 20),
+        ("min_bandwidth", 312),
+        ("max_bandwidth", 32_000),
+        ("flags", flags),
+    ];
+    let path = format!("{TOPOLOGY}/nodes/{from}/io_links/{number}/properties");
+    tree.add(path, properties(IO_LINK, &values));
+}
+
+fn gpu_properties(placed: &Placed) -> Node {
+    let model = placed.gpu.model;
+    let save_area = SaveArea::of(model);
+    let values = [
+        ("simd_count", model.compute_units() * model.simds_per_cu),
+        ("io_links_count", 1),
+        ("simd_id_base", 0x8000_1000),
+        ("max_waves_per_simd", model.waves_per_simd),
+        ("lds_size_in_kb", 64),
+        ("wave_front_size", model.wave_size),
+        (
+            "array_count",
+            model.xccs * model.shader_engines * model.arrays_per_engine,
+        ),
+        ("simd_arrays_per_engine", model.arrays_per_engine),
+        ("cu_per_simd_array", model.cus_per_array),
+        ("simd_per_cu", model.simds_per_cu),
+        ("max_slots_scratch_cu", 32),
+        ("gfx_target_version", model.gfx_target_version),
+        ("vendor_id", AMD),
+        ("device_id", model.pci_device.into()),
+        ("location_id", placed.pci_bus() << 8),
+        ("domain", PCI_DOMAIN),
+        ("drm_render_minor", FIRST_RENDER_MINOR + placed.card),
+        ("num_sdma_engines", model.sdma_engines),
+        ("max_engine_clk_fcompute", model.engine_mhz),
+        ("fw_version", model.cp_firmware.0),
+        ("num_xcc", model.xccs),
+        ("mem_banks_count", 1),
+        ("num_cp_queues", if chip::has_mes(model) { 8 } else { 24 }),
+        ("cwsr_size", save_area.size),
+        ("ctl_stack_size", save_area.control_stack),
+        ("capability", chip::capability(placed.gpu)),
+    ];
+    let names = format!("{NODE} {GPU_NODE} max_engine_clk_ccompute");
+    let too_new = ["cwsr_size", "ctl_stack_size", "debug_prop", "num_xcc"];
+    let known = |name: &&str| placed.gpu.linux != Linux::V6_1 || !too_new.contains(name);
+    properties(
+        &names.split(' ').filter(known).collect::<Vec<_>>().join(" "),
+        &values.map(|(name, value)| (name, value.into())),
+    )
+}
