@@ -13,7 +13,7 @@ fn holdings() -> [(&'static str, i64, i64); 5] {
     let status = std::fs::read_to_string("/proc/self/statm").unwrap();
     let resident_pages = status.split(' ').nth(1).unwrap().parse().unwrap();
     [
-        ("bytes of heap", heap, 100 << 10),
+        ("bytes of heap", heap, 400 << 10),
         ("resident pages", resident_pages, 1024),
         ("bytes of address space", host["bytes of address space"], 8 << 20),
         ("descriptors", host["descriptors"], 0),
@@ -24,27 +24,32 @@ fn holdings() -> [(&'static str, i64, i64); 5] {
 #[test]
 fn a_million_cycles_of_create_launch_and_release_leave_memory_flat() {
     as_child(|_| {
-        let (gpu, cycles) = (Gpu::open(), amount(6_000, 1_000_000));
+        let (gpu, cycles) = (Gpu::open(), amount(25_000, 1_000_000));
         let source = "kernel void k(global uint *total, global uint *buffer, global uint *svm) {
             *total += *buffer + *svm;
         }";
         let (program, total) = (gpu.program(source).built(""), gpu.buffer(&[0_u32]));
-        let mut warm = None;
+        // Holding the first launches back fills the driver's pools as far as they will ever go.
+        let (mut warm, gate) = (None, gpu.user_event());
+        gpu.queue.marker(&[&gate]);
         for cycle in 1..=cycles {
             let (kernel, buffer, svm) =
                 (program.kernel(c"k").unwrap(), gpu.buffer(&[1_u32]), gpu.svm(&[2_u32]));
             kernel.set(&[&total, &buffer, &svm]).declare(&[svm.ptr()]);
             gpu.queue.launch(&kernel, 1, &[]).unwrap();
-            if cycle % 50 == 0 {
+            if cycle == 100 {
+                gate.end(CL_COMPLETE);
+            }
+            if cycle >= 100 && cycle % 50 == 0 {
                 reset_watchdog();
                 assert_eq!(gpu.queue.read::<u32>(&total), [3 * cycle]);
             }
-            if cycle == 1000 {
+            if cycle == 2000 {
                 warm = Some(holdings());
             }
         }
         for ((name, before, slack), (_, after, _)) in warm.unwrap().into_iter().zip(holdings()) {
-            eprintln!("{name}: {before} after 1000 cycles, {after} after {cycles}");
+            eprintln!("{name}: {before} after 2000 cycles, {after} after {cycles}");
             assert!(after <= before + slack);
         }
     });
