@@ -32,11 +32,12 @@ OCLGRIND = Driver("Oclgrind", "/usr/lib/oclgrind/liboclgrind-rt-icd.so", uses_gp
 class Run:
     driver: Driver
     command: str
-    # Whether a simulated GPU runs the kernels, with its hazard checks.
+    # Whether a simulated GPU runs the kernels.
     execute: bool = False
     # The simulator is the subject, so it is used even where there is hardware.
     always_simulated: bool = False
     simulator_counts: bool = False
+    hazard_checks: bool = True
     check: bool = False
     trace: bool = False
 
@@ -71,6 +72,8 @@ class Machine:
             settings |= {"RESCL_SIM_NO_EXEC": "1", "BENCH_NO_VERIFY": "1"}
         if run.simulator_counts:
             settings["BENCH_STATS"] = str(files)
+        if not run.hazard_checks:
+            settings["RESCL_SIM_CONTROL"] = "hazards off"
         if run.check:
             settings["RESCL_CHECK"] = "1"
         if run.trace:

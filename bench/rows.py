@@ -120,6 +120,12 @@ def simulator(work: str, command: str, target: Target | None = None) -> list[Lin
     return [Line(work, Figure(ours), "Oclgrind", Figure(oclgrind), target, speed_up)]
 
 
+def hazards(work: str, command: str) -> Line:
+    on = Run(RESCL, command, execute=True, always_simulated=True)
+    off = replace(on, hazard_checks=False)
+    return Line(f"Simulator's hazard checks: {work}", Figure(on), "without them", Figure(off))
+
+
 def footprint() -> list[Line]:
     ours, clover, pocl = (
         Figure(Run(d, "footprint"), "bytes", "MiB") for d in (RESCL, CLOVER, POCL)
@@ -165,6 +171,11 @@ ROWS: dict[str, list[Line]] = {
     "arithmetic": simulator("arithmetic kernel", "arithmetic 16384", at_least(100)),
     "memory": simulator("memory-bound kernel", "memory 1048576"),
     "gemm": simulator("GEMM", "gemm 128"),
+    "hazards": [
+        hazards("a small launch in a stream", "launch stream 2000"),
+        hazards("the same with a set of 100,000", "pointer_set stream 100000 2000"),
+        hazards("GEMM", "compute gemm 128 9"),
+    ],
     "footprint": footprint(),
     "check": overhead("RESCL_CHECK=1", lambda run: replace(run, check=True)),
     "trace": overhead("RESCL_TRACE", lambda run: replace(run, trace=True)),

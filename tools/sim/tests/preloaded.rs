@@ -164,6 +164,9 @@ fn dispatches() {
     let program = Program::build("dispatch.c");
     streams::assemble(&program, "shaders.s", &["-mcpu=gfx1100"]);
     program.run_all();
+    let journal = program.journal_of("a_faulting_shader_leaves_the_stream_running");
+    let ids = ["global_id", "group_id", "local_id"].map(|key| &events(&journal, "fault")[0][key]);
+    assert_eq!(json!(ids), json!([[1056, 0, 0], [16, 0, 0], [32, 0, 0]]));
 }
 
 fn events<'a>(journal: &'a [Value], kind: &str) -> Vec<&'a Value> {
