@@ -5,6 +5,7 @@
 mod cl;
 mod cmdstream;
 pub mod compiler;
+mod fork;
 pub mod hw;
 mod log;
 mod mm;

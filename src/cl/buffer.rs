@@ -4,9 +4,8 @@ use parking_lot::Mutex;
 
 use super::args::Properties;
 use super::context::{ObjectCallback, destructor};
-use super::device_info::BASE_ALIGNMENT;
 use super::prelude::*;
-use crate::runtime::{Buffer, Contents};
+use crate::runtime::{BASE_ALIGNMENT, Buffer, BufferSpec, Origin};
 
 pub(super) const KERNEL_ACCESS: cl_mem_flags =
     CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
@@ -65,6 +64,12 @@ impl Memory {
             "the buffer's host_ptr is read-only memory"
         );
         Ok(())
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.runtime.note_release(&self.context.runtime);
     }
 }
 
@@ -142,19 +147,19 @@ pub(super) fn clCreateBufferWithProperties(
         "host_ptr must be given with CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, and only then"
     );
 
-    let source = host.elements::<c_void>();
-    let contents = if flags & CL_MEM_USE_HOST_PTR != 0 {
-        Contents::InPlace {
-            address: host.0,
-            kernels_write: flags & CL_MEM_READ_ONLY == 0,
-        }
-    } else if flags & CL_MEM_COPY_HOST_PTR != 0 {
-        Contents::CopyOf(source.bytes(size, "host_ptr")?)
-    } else {
-        Contents::Undefined
+    let spec = BufferSpec {
+        size,
+        kernels_write: flags & CL_MEM_READ_ONLY == 0,
+        origin: match flags & CL_MEM_USE_HOST_PTR {
+            0 => Origin::New {
+                is_in_host_memory: flags & CL_MEM_ALLOC_HOST_PTR != 0,
+                copy_of: Some(host.0).filter(|_| !host.is_null()),
+            },
+            _ => Origin::InPlace(host.0),
+        },
     };
-    // SAFETY: CL_MEM_USE_HOST_PTR is the application's promise to keep the memory.
-    let runtime = unsafe { Buffer::new(&context.runtime, size, contents) }?;
+    // SAFETY: the application answers for host_ptr, and with CL_MEM_USE_HOST_PTR keeps it.
+    let runtime = unsafe { Buffer::new(&context.runtime, &context.uploader, spec) }?;
     if has_device_address {
         context.runtime.publish_address(&runtime);
     }

@@ -2,7 +2,7 @@
 
 use super::handle::lookup_all;
 use super::prelude::*;
-use crate::runtime::{Place, Transfer, Work};
+use crate::runtime::{MapAccess, Place, Transfer, Work};
 
 pub(super) fn clEnqueueReadBuffer(
     queue: Handle<Queue>,
@@ -128,14 +128,19 @@ pub(super) fn fill(
     Ok(Transfer::Fill { to, size, pattern })
 }
 
-pub(super) fn check_map(flags: cl_map_flags, size: usize) -> Result<()> {
+pub(super) fn check_map(flags: cl_map_flags, size: usize) -> Result<MapAccess> {
     ensure!(size > 0, CL_INVALID_VALUE, "the size is 0");
     ensure!(
         flags == CL_MAP_WRITE_INVALIDATE_REGION || flags & !(CL_MAP_READ | CL_MAP_WRITE) == 0,
         CL_INVALID_VALUE,
         "{flags:#x} is not a valid set of map flags"
     );
-    Ok(())
+    Ok(match flags {
+        CL_MAP_READ => MapAccess::Read,
+        CL_MAP_WRITE_INVALIDATE_REGION => MapAccess::Overwrite,
+        // No flag at all, too: programs pass that, and then write.
+        _ => MapAccess::ReadWrite,
+    })
 }
 
 pub(super) fn clEnqueueMapBuffer(
@@ -152,14 +157,16 @@ pub(super) fn clEnqueueMapBuffer(
     let enqueue = Enqueue::new(queue, wait_count, wait_list, event)?.blocking(blocking);
     let buffer = enqueue.memory(buffer)?;
     buffer.check_range(offset, size)?;
-    check_map(flags, size)?;
+    let access = check_map(flags, size)?;
     if flags & CL_MAP_READ != 0 {
         buffer.check_host_reads()?;
     }
     if flags & !CL_MAP_READ != 0 {
         buffer.check_host_writes()?;
     }
-    enqueue.submit(CL_COMMAND_MAP_BUFFER, Work::Nothing)?;
+    let memory = buffer.runtime.memory(offset);
+    let prepared = enqueue.queue.runtime.prepare_map(memory, size, access)?;
+    enqueue.change_maps(CL_COMMAND_MAP_BUFFER, prepared)?;
     let address = buffer.runtime.host_address() + offset;
     buffer.maps.lock().push(address);
     Ok(Address(address))
@@ -177,20 +184,17 @@ pub(super) fn clEnqueueUnmapMemObject(
     let buffer = enqueue.memory(buffer)?;
     let mut maps = buffer.maps.lock();
     let index = maps.iter().position(|&address| address == mapped.0);
-    maps.swap_remove(index.ok_or_else(|| {
+    let index = index.ok_or_else(|| {
         error!(
             CL_INVALID_VALUE,
             "{:#x} is not a mapping of this buffer", mapped.0
         )
-    })?);
+    })?;
+    let memory = (buffer.runtime).memory(mapped.0 - buffer.runtime.host_address());
+    let prepared = enqueue.queue.runtime.prepare_unmap(memory)?;
+    maps.swap_remove(index);
     drop(maps);
-    // The mapping is the application's to use until this command runs, even if it releases the
-    // buffer first.
-    let held = buffer.runtime.clone();
-    enqueue.submit(
-        CL_COMMAND_UNMAP_MEM_OBJECT,
-        Work::Call(Box::new(|| drop(held))),
-    )
+    enqueue.change_maps(CL_COMMAND_UNMAP_MEM_OBJECT, prepared)
 }
 
 pub(super) fn check_migration_flags(flags: cl_mem_migration_flags) -> Result<()> {
@@ -203,7 +207,7 @@ pub(super) fn check_migration_flags(flags: cl_mem_migration_flags) -> Result<()>
     Ok(())
 }
 
-/// Memory is where the host and every device reach it, so nothing moves.
+/// A buffer stays where it was placed, and every device of its context reaches it there.
 pub(super) fn clEnqueueMigrateMemObjects(
     queue: Handle<Queue>,
     count: cl_uint,

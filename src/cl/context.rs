@@ -11,6 +11,7 @@ pub(super) type ObjectCallback = Option<unsafe extern "C" fn(*mut c_void, *mut c
 pub(super) struct Context {
     pub runtime: Arc<runtime::Context>,
     pub devices: Vec<Ref<Device>>,
+    pub uploader: runtime::Uploader,
     properties: Properties<cl_context_properties>,
 }
 
@@ -125,6 +126,7 @@ fn create(
     Ok(Ref::new(Context {
         runtime: Arc::new(runtime),
         devices,
+        uploader: runtime::Uploader::default(),
         properties,
     }))
 }

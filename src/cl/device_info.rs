@@ -3,9 +3,8 @@
 use super::platform::{PLATFORM, PROFILE, VERSION};
 use super::prelude::*;
 use crate::hw::PciAddress;
+use crate::runtime::BASE_ALIGNMENT;
 
-/// The size of `long16`, the widest type.
-pub(super) const BASE_ALIGNMENT: usize = 128;
 pub(super) const QUEUE_PROPERTIES: cl_command_queue_properties =
     CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 
@@ -71,8 +70,8 @@ fn limits(device: &runtime::Device, name: cl_device_info) -> Option<Info> {
         CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Info::of(family.wave_size as usize),
         CL_DEVICE_MAX_NUM_SUB_GROUPS => Info::of(family.max_work_group_size / family.wave_size),
         CL_DEVICE_ADDRESS_BITS => Info::of::<cl_uint>(64),
-        // Buffers and SVM live in system memory.
-        CL_DEVICE_GLOBAL_MEM_SIZE => Info::of(gpu.system_memory_bytes),
+        // Either heap can hold all of an application's memory.
+        CL_DEVICE_GLOBAL_MEM_SIZE => Info::of(gpu.system_memory_bytes.max(gpu.video_memory_bytes)),
         CL_DEVICE_MAX_MEM_ALLOC_SIZE | CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE => {
             Info::of(gpu.max_allocation_bytes)
         }

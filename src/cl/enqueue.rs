@@ -3,7 +3,7 @@
 use super::event::events_of;
 use super::handle::lookup_all;
 use super::prelude::*;
-use crate::runtime::{Order, Transfer, Work};
+use crate::runtime::{MapChange, Order, Transfer, Work};
 
 pub(super) struct Enqueue {
     pub queue: Ref<Queue>,
@@ -64,6 +64,14 @@ impl Enqueue {
         self.submit(command, work)
     }
 
+    pub fn change_maps(
+        self,
+        command: cl_command_type,
+        (work, change): (Work, MapChange),
+    ) -> Result<()> {
+        self.submit(command, work).map(|()| change.commit())
+    }
+
     pub fn submit(self, command: cl_command_type, work: Work) -> Result<()> {
         let Self {
             queue,
@@ -77,8 +85,11 @@ impl Enqueue {
         } else {
             Vec::new()
         };
-        let runtime = queue.runtime.enqueue(work, wait_list, order);
-        if blocks && runtime.wait() != CL_COMPLETE {
+        let is_observed = blocks || !event.is_null();
+        let Some(runtime) = queue.runtime.enqueue(work, wait_list, order, is_observed) else {
+            return Ok(());
+        };
+        if blocks && queue.runtime.wait_for(&runtime) != CL_COMPLETE {
             let worst = waited_for.iter().map(|event| event.status()).min();
             if let Some(status @ ..CL_COMPLETE) = worst {
                 return Err(error!(

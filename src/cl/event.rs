@@ -62,12 +62,17 @@ pub(super) fn clReleaseEvent(event: Handle<Event>) -> Result<()> {
 
 pub(super) fn clWaitForEvents(count: cl_uint, events: In<cl_event>) -> Result<()> {
     let events: Vec<Ref<Event>> = lookup_all(events.full_list(count as usize, "event_list")?)?;
-    let events = events_of(&events[0].context, &events)?;
-    let worst = events
-        .iter()
-        .map(|event| event.wait())
-        .min()
-        .unwrap_or(CL_COMPLETE);
+    events_of(&events[0].context, &events)?;
+    // The wait on one queue must not hold the others up.
+    let last = events[events.len() - 1].queue.as_ref();
+    let queues = events.iter().filter_map(|event| event.queue.as_ref());
+    (queues.filter(|&queue| Some(queue) != last)).for_each(|queue| queue.runtime.flush());
+    // From the last on, since lists tend to be in order and a wait ends a batch.
+    let wait = |event: &Ref<Event>| match &event.queue {
+        Some(queue) => queue.runtime.wait_for(&event.runtime),
+        None => event.runtime.wait(),
+    };
+    let worst = events.iter().rev().map(wait).min().unwrap_or(CL_COMPLETE);
     ensure!(
         worst == CL_COMPLETE,
         CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,

@@ -11,10 +11,14 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use super::args::Arg;
 use super::prelude::{Context, Device, Event, Kernel, Memory, Platform, Program, Queue};
 use super::table::DISPATCH;
+use crate::fork;
 use crate::runtime::{Error, Result, error};
 
 pub(super) trait Kind: Send + Sync + Sized {
     const TAG: [u8; 8];
+    /// Whether the child of a `fork` may use it. The other objects stand for kernel objects that
+    /// it shares with its parent, and for threads that it does not have.
+    const SURVIVES_FORK: bool = matches!(&Self::TAG, b"rescl.pl" | b"rescl.de");
 
     fn invalid(handle: *mut c_void) -> Error;
 }
@@ -49,7 +53,14 @@ struct Object<T> {
     tag: [u8; 8],
     /// The application's references. Each is also one of the `Arc`'s.
     references: AtomicU32,
+    generation: u32,
     value: T,
+}
+
+impl<T: Kind> Object<T> {
+    fn is_inherited(&self) -> bool {
+        self.generation != fork::generation() && !T::SURVIVES_FORK
+    }
 }
 
 impl<T> Drop for Object<T> {
@@ -69,6 +80,7 @@ impl<T: Kind> Ref<T> {
             dispatch: &DISPATCH,
             tag: T::TAG,
             references,
+            generation: fork::generation(),
             value,
         }))
     }
@@ -125,7 +137,7 @@ impl<T: Kind> Handle<T> {
         self.0.is_null()
     }
 
-    pub fn get(&self) -> Result<Ref<T>> {
+    fn object(&self) -> Result<&Object<T>> {
         let object = self.0.cast_const().cast::<Object<T>>();
         // SAFETY: every ICD's handles start with a table pointer; ours go on with the tag, and
         // are `Arc`s that the application keeps alive during its call.
@@ -135,17 +147,48 @@ impl<T: Kind> Handle<T> {
             if object.is_null() || !object.is_aligned() || !is_ours() || (*object).tag != T::TAG {
                 return Err(T::invalid(self.0));
             }
+            Ok(&*object)
+        }
+    }
+
+    /// With no counting, for a call that runs no callback.
+    pub fn borrow(&self) -> Result<&T> {
+        let object = self.object()?;
+        if object.is_inherited() {
+            let reason = format!(
+                "{:p} belongs to the process that this one forked from",
+                self.0
+            );
+            return Err(Error {
+                reason,
+                ..T::invalid(self.0)
+            });
+        }
+        Ok(&object.value)
+    }
+
+    pub fn get(&self) -> Result<Ref<T>> {
+        self.borrow()?;
+        let object = self.0.cast_const().cast::<Object<T>>();
+        // SAFETY: it is one of our `Arc`s, and alive.
+        unsafe {
             Arc::increment_strong_count(object);
             Ok(Ref(Arc::from_raw(object)))
         }
     }
 
     pub fn retain(&self) -> Result<()> {
-        self.get()?.hand_out();
+        if !self.object()?.is_inherited() {
+            self.get()?.hand_out();
+        }
         Ok(())
     }
 
+    /// A child's exit handlers may release what it inherited. That must free nothing.
     pub fn release(&self) -> Result<()> {
+        if self.object()?.is_inherited() {
+            return Ok(());
+        }
         let object = self.get()?;
         let count = &object.0.references;
         (count.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| {

@@ -6,7 +6,7 @@ use super::handle::lookup;
 use super::prelude::*;
 use crate::compiler::{Arg, ArgKind};
 use crate::hw::GpuAddress;
-use crate::runtime::Argument;
+use crate::runtime::{Argument, MAX_EXEC_INFO_POINTERS};
 
 pub(super) struct Kernel {
     pub runtime: Mutex<runtime::Kernel>,
@@ -100,7 +100,7 @@ pub(super) fn clSetKernelArg(
     size: usize,
     value: In<c_void>,
 ) -> Result<()> {
-    let kernel = kernel.get()?;
+    let kernel = kernel.borrow()?;
     let check_size = |expected: usize| {
         ensure!(
             size == expected,
@@ -109,7 +109,9 @@ pub(super) fn clSetKernelArg(
         );
         Ok(())
     };
-    kernel.set_argument(index, |declared| match declared.kind {
+    let mut runtime = kernel.runtime.lock();
+    let declared = declaration(&runtime, index)?;
+    let argument = match declared.kind {
         ArgKind::Value => {
             ensure!(
                 !value.is_null(),
@@ -117,7 +119,8 @@ pub(super) fn clSetKernelArg(
                 "argument {index} needs a value"
             );
             check_size(declared.size as usize)?;
-            Ok(Argument::Bytes(value.bytes(size, "arg_value")?.to_vec()))
+            runtime.set_bytes(index as usize, value.bytes(size, "arg_value")?);
+            return Ok(());
         }
         ArgKind::Local { .. } => {
             ensure!(
@@ -130,28 +133,25 @@ pub(super) fn clSetKernelArg(
                 CL_INVALID_ARG_SIZE,
                 "argument {index} is local memory, which needs a size"
             );
-            Ok(Argument::Local(size))
+            Argument::Local(size)
         }
         ArgKind::Global | ArgKind::Constant => {
             check_size(size_of::<cl_mem>())?;
-            let Some(handle) = value
-                .cast::<cl_mem>()
-                .at(0)
-                .filter(|handle| !handle.is_null())
-            else {
-                return Ok(Argument::SvmPointer(GpuAddress(0)));
-            };
-            let memory: Ref<Memory> = lookup(handle)?;
-            kernel
-                .program
-                .context
-                .check_owns(&memory.context, "the buffer")?;
-            Ok(Argument::Buffer {
-                buffer: Arc::downgrade(&memory.runtime),
-                offset: 0,
-            })
+            match value.cast::<cl_mem>().at(0).filter(|it| !it.is_null()) {
+                None => Argument::SvmPointer(GpuAddress(0)),
+                Some(handle) => {
+                    let memory: Ref<Memory> = lookup(handle)?;
+                    (kernel.program.context).check_owns(&memory.context, "the buffer")?;
+                    Argument::Buffer {
+                        buffer: Arc::downgrade(&memory.runtime),
+                        offset: 0,
+                    }
+                }
+            }
         }
-    })
+    };
+    runtime.set_argument(index as usize, argument);
+    Ok(())
 }
 
 fn check_is_pointer(declared: &Arg, index: cl_uint) -> Result<()> {
@@ -168,7 +168,7 @@ pub(super) fn clSetKernelArgSVMPointer(
     index: cl_uint,
     pointer: In<c_void>,
 ) -> Result<()> {
-    kernel.get()?.set_argument(index, |declared| {
+    kernel.borrow()?.set_argument(index, |declared| {
         check_is_pointer(declared, index)?;
         Ok(Argument::SvmPointer(GpuAddress(pointer.address().0 as u64)))
     })
@@ -221,6 +221,10 @@ pub(super) fn clSetKernelExecInfo(
         );
         match size / size_of::<GpuAddress>() {
             0 => Ok(Vec::new()),
+            count if count > MAX_EXEC_INFO_POINTERS => Err(error!(
+                CL_OUT_OF_RESOURCES,
+                "the set has {count} pointers; the limit is {MAX_EXEC_INFO_POINTERS}"
+            )),
             count => value.cast::<GpuAddress>().list(count, "param_value"),
         }
     };

@@ -79,7 +79,7 @@ pub(super) fn clGetKernelWorkGroupInfo(
                 .map(|size| size as usize),
         ),
         CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Info::of(code.wave_size() as usize),
-        CL_KERNEL_LOCAL_MEM_SIZE => Info::of(kernel.runtime.lock().local_memory(&code).1),
+        CL_KERNEL_LOCAL_MEM_SIZE => Info::of(kernel.runtime.lock().local_memory(&code)),
         CL_KERNEL_PRIVATE_MEM_SIZE => Info::of(cl_ulong::from(code.private_bytes())),
         _ => return Err(unknown_query(name)),
     })

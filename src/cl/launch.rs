@@ -15,7 +15,7 @@ pub(super) fn clEnqueueNDRangeKernel(
     event: Out<cl_event>,
 ) -> Result<()> {
     let enqueue = Enqueue::new(queue, wait_count, wait_list, event)?;
-    let kernel = kernel.get()?;
+    let kernel = kernel.borrow()?;
     ensure!(
         (1..=3).contains(&dimensions),
         CL_INVALID_WORK_DIMENSION,
@@ -38,7 +38,7 @@ pub(super) fn clEnqueueNDRangeKernel(
         global: read(&global, 1).unwrap_or_default(),
         local: read(&local, 1),
     };
-    launch(enqueue, &kernel, &range, CL_COMMAND_NDRANGE_KERNEL)
+    launch(enqueue, kernel, &range, CL_COMMAND_NDRANGE_KERNEL)
 }
 
 pub(super) fn clEnqueueTask(
@@ -55,7 +55,7 @@ pub(super) fn clEnqueueTask(
         global: [1; 3],
         local: Some([1; 3]),
     };
-    launch(enqueue, &*kernel.get()?, &range, CL_COMMAND_TASK)
+    launch(enqueue, kernel.borrow()?, &range, CL_COMMAND_TASK)
 }
 
 fn launch(

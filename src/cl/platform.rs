@@ -17,6 +17,8 @@ pub(super) const VERSION: &str = concat!("OpenCL 3.0 rescl ", env!("CARGO_PKG_VE
 
 pub(super) static PLATFORM: LazyLock<Ref<Platform>> = LazyLock::new(|| {
     crate::log::start();
+    crate::fork::watch();
+    runtime::start_debugger();
     let discover = || {
         runtime::Device::discover()
             .into_iter()

@@ -107,7 +107,7 @@ pub(super) fn clCreateProgramWithBinary(
         let binary = binaries[index].cast::<c_void>();
         Binary::from_bytes(
             binary.bytes(lengths[index], "a binary")?,
-            devices[index].runtime.target(),
+            context.runtime.target(positions[index]),
         )
         .map(|binary| (positions[index], binary))
         .map_err(|problem| error!(CL_INVALID_BINARY, "binary {index}: {problem}"))

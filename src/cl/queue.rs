@@ -122,9 +122,9 @@ pub(super) fn clGetCommandQueueInfo(
     })
 }
 
-/// Commands go to the queue's thread as they are enqueued: none is ever held back.
 pub(super) fn clFlush(queue: Handle<Queue>) -> Result<()> {
-    queue.get().map(drop)
+    queue.borrow()?.runtime.flush();
+    Ok(())
 }
 
 pub(super) fn clFinish(queue: Handle<Queue>) -> Result<()> {
@@ -175,7 +175,7 @@ pub(super) fn clEnqueueBarrier(queue: Handle<Queue>) -> Result<()> {
     queue
         .get()?
         .runtime
-        .enqueue(Work::Nothing, Vec::new(), order);
+        .enqueue(Work::Nothing, Vec::new(), order, false);
     Ok(())
 }
 
@@ -190,8 +190,11 @@ pub(super) fn clEnqueueWaitForEvents(
         follows_all: false,
         precedes_all: true,
     };
-    queue
-        .runtime
-        .enqueue(Work::Nothing, events_of(&queue.context, &events)?, order);
+    queue.runtime.enqueue(
+        Work::Nothing,
+        events_of(&queue.context, &events)?,
+        order,
+        false,
+    );
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use super::buffer::{KERNEL_ACCESS, check_flags, check_size};
 use super::buffer_commands::{check_map, check_migration_flags, disjoint_copy, fill};
-use super::device_info::BASE_ALIGNMENT;
 use super::prelude::*;
-use crate::runtime::{Place, Transfer, Work};
+use crate::hw::Prefetch;
+use crate::runtime::{BASE_ALIGNMENT, Grain, Place, Transfer, Work};
 
 pub(super) fn clSVMAlloc(
     context: Handle<Context>,
@@ -12,7 +12,7 @@ pub(super) fn clSVMAlloc(
     size: usize,
     alignment: cl_uint,
 ) -> Result<Address> {
-    let context = context.get()?;
+    let context = context.borrow()?;
     check_flags(
         flags,
         KERNEL_ACCESS | CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS,
@@ -24,15 +24,14 @@ pub(super) fn clSVMAlloc(
             CL_INVALID_VALUE,
             "CL_MEM_SVM_ATOMICS needs CL_MEM_SVM_FINE_GRAIN_BUFFER"
         );
-        let has_atomics =
-            |device: &Ref<Device>| device.runtime.svm_capabilities() & CL_DEVICE_SVM_ATOMICS != 0;
+        let has_atomics = |device: &Ref<Device>| device.runtime.gpu.host_atomics;
         ensure!(
             context.devices.iter().all(has_atomics),
             CL_INVALID_VALUE,
             "a device in the context has no SVM atomics"
         );
     }
-    check_size(&context, size)?;
+    check_size(context, size)?;
     let alignment = if alignment == 0 {
         BASE_ALIGNMENT
     } else {
@@ -43,14 +42,16 @@ pub(super) fn clSVMAlloc(
         CL_INVALID_VALUE,
         "the alignment, {alignment}, is not a power of two"
     );
-    context
-        .runtime
-        .svm_allocate(size, alignment, fine_grain)
-        .map(Address)
+    let grain = match (fine_grain, flags & CL_MEM_SVM_ATOMICS) {
+        (false, _) => Grain::Coarse,
+        (true, 0) => Grain::Fine,
+        (true, _) => Grain::FineWithAtomics,
+    };
+    (context.runtime.svm_allocate(size, alignment, grain)).map(Address)
 }
 
 pub(super) fn clSVMFree(context: Handle<Context>, pointer: Address) -> Result<()> {
-    context.get()?.runtime.svm_free(pointer.0);
+    context.borrow()?.runtime.svm_free(pointer.0);
     Ok(())
 }
 
@@ -112,8 +113,7 @@ pub(super) fn clEnqueueSVMMemcpy(
 
 impl Enqueue {
     fn svm(&self, pointer: Address, size: usize) -> Result<Place> {
-        self.context()
-            .locate_svm(self.queue.runtime.device(), pointer.0, size)
+        self.context().locate_svm(pointer.0, size)
     }
 }
 
@@ -149,9 +149,13 @@ pub(super) fn clEnqueueSVMMap(
     event: Out<cl_event>,
 ) -> Result<()> {
     let enqueue = Enqueue::new(queue, wait_count, wait_list, event)?.blocking(blocking);
-    enqueue.svm(pointer, size)?;
-    check_map(flags, size)?;
-    enqueue.submit(CL_COMMAND_SVM_MAP, Work::Nothing)
+    let place = enqueue.svm(pointer, size)?;
+    let access = check_map(flags, size)?;
+    let Some(memory) = place.memory().cloned() else {
+        return enqueue.submit(CL_COMMAND_SVM_MAP, Work::Nothing);
+    };
+    let prepared = enqueue.queue.runtime.prepare_map(memory, size, access)?;
+    enqueue.change_maps(CL_COMMAND_SVM_MAP, prepared)
 }
 
 pub(super) fn clEnqueueSVMUnmap(
@@ -162,11 +166,14 @@ pub(super) fn clEnqueueSVMUnmap(
     event: Out<cl_event>,
 ) -> Result<()> {
     let enqueue = Enqueue::new(queue, wait_count, wait_list, event)?;
-    enqueue.svm(pointer, 0)?;
-    enqueue.submit(CL_COMMAND_SVM_UNMAP, Work::Nothing)
+    let Some(memory) = enqueue.svm(pointer, 0)?.memory().cloned() else {
+        return enqueue.submit(CL_COMMAND_SVM_UNMAP, Work::Nothing);
+    };
+    let prepared = enqueue.queue.runtime.prepare_unmap(memory)?;
+    enqueue.change_maps(CL_COMMAND_SVM_UNMAP, prepared)
 }
 
-/// Memory is where the host and every device reach it, so nothing moves.
+/// An SVM allocation stays where it was placed. For system memory this is a hint.
 pub(super) fn clEnqueueSVMMigrateMem(
     queue: Handle<Queue>,
     count: cl_uint,
@@ -178,14 +185,32 @@ pub(super) fn clEnqueueSVMMigrateMem(
     event: Out<cl_event>,
 ) -> Result<()> {
     let enqueue = Enqueue::new(queue, wait_count, wait_list, event)?;
-    for (index, pointer) in pointers
+    let pointers = pointers
         .as_input()
-        .pointers(count as usize, "svm_pointers")?
-        .iter()
-        .enumerate()
-    {
-        enqueue.svm(pointer.address(), sizes.at(index).unwrap_or(0))?;
+        .pointers(count as usize, "svm_pointers")?;
+    let mut in_system_memory = Vec::new();
+    for (index, pointer) in pointers.iter().enumerate() {
+        let size = sizes.at(index).unwrap_or(0);
+        if let Place::Host(start) = enqueue.svm(pointer.address(), size)? {
+            // Size 0 stands for a whole allocation, whose size only malloc knows.
+            in_system_memory.push(start as u64..(start as u64).saturating_add(size.max(1) as u64));
+        }
     }
     check_migration_flags(flags)?;
-    enqueue.submit(CL_COMMAND_SVM_MIGRATE_MEM, Work::Nothing)
+    if in_system_memory.is_empty() {
+        return enqueue.submit(CL_COMMAND_SVM_MIGRATE_MEM, Work::Nothing);
+    }
+    let destination = match flags & CL_MIGRATE_MEM_OBJECT_HOST {
+        0 => Prefetch::ToDevice,
+        _ => Prefetch::ToHost,
+    };
+    let (context, device) = (
+        enqueue.queue.context.runtime.clone(),
+        enqueue.queue.runtime.device(),
+    );
+    let migrate = move || {
+        (in_system_memory.into_iter())
+            .for_each(|bytes| context.prefetch(device, bytes, destination));
+    };
+    enqueue.submit(CL_COMMAND_SVM_MIGRATE_MEM, Work::Call(Box::new(migrate)))
 }

@@ -1,9 +1,11 @@
 //! The packets of a submission: state, barriers and dispatches.
 
-use super::pm4::Packets;
+use super::pm4::{Condition, Packets};
 use super::registers::*;
-use super::{Grid, ScratchLayout, preamble, scratch};
-use crate::hw::{CacheControl, Family, GpuAddress, RegisterSet, ScratchAddressing, Topology};
+use super::{Grid, Part, ScratchLayout, preamble, scratch};
+use crate::hw::{
+    Backend, CacheControl, Family, GpuAddress, RegisterSet, ScratchAddressing, Topology,
+};
 
 /// One launch, with all its memory in place.
 pub struct Dispatch<'a> {
@@ -43,6 +45,10 @@ impl Program {
         Properties::from_bits_retain(self.properties).contains(property)
     }
 
+    pub fn reads_dispatch_packet(&self) -> bool {
+        self.wants(Properties::DISPATCH_PTR)
+    }
+
     pub fn wave_size(&self) -> u32 {
         if self.wants(Properties::WAVEFRONT_SIZE32) {
             32
@@ -52,61 +58,87 @@ impl Program {
     }
 }
 
-/// Builds one indirect buffer, of any number of dispatches.
+/// The registers that stay the same while one kernel is launched again and again.
+#[derive(Clone, Copy, PartialEq)]
+struct ProgramState {
+    entry: GpuAddress,
+    rsrc: [u32; 3],
+    scratch_base: GpuAddress,
+    scratch_ring: u32,
+    limits: u32,
+}
+
+/// Builds indirect buffers, of any number of dispatches.
 pub struct Encoder {
     family: &'static Family,
     topology: Topology,
+    privileged_waves: bool,
     packets: Packets,
+    bound: Option<ProgramState>,
 }
 
 impl Encoder {
-    pub fn new(family: &'static Family, topology: Topology) -> Self {
-        let mut packets = Packets::default();
-        preamble::emit(&mut packets, family);
+    pub fn new(family: &'static Family, topology: Topology, backend: Backend) -> Self {
         Self {
             family,
             topology,
-            packets,
+            privileged_waves: backend == Backend::Kfd && family.saves_only_privileged_waves,
+            packets: Packets::default(),
+            bound: None,
         }
     }
 
-    /// Makes later dispatches see what the host has written: data, arguments and code. The
-    /// kernel may leave any cache valid between submissions. The bits are those of its own
-    /// `emit_mem_sync`.
-    pub fn acquire_host_writes(&mut self) {
+    /// Starts a buffer. Its dispatches see what the host has written: data, arguments and code.
+    /// The kernel may leave any cache valid between submissions.
+    pub fn begin(&mut self) {
+        self.packets.clear();
+        self.bound = None;
+        preamble::emit(&mut self.packets, self.family);
+        self.invalidate(true);
+    }
+
+    /// Makes later dispatches see what earlier ones wrote, once those have been waited for.
+    pub fn acquire_dispatch_writes(&mut self) {
+        self.invalidate(false);
+    }
+
+    /// With `all`, the bits are those of the kernel's own `emit_mem_sync`. Without, L2, which all
+    /// waves share, and the instruction cache are left alone.
+    fn invalidate(&mut self, all: bool) {
         let (coher, gcr) = (CP_COHER_CNTL::default(), GCR_CNTL::default());
         match self.family.cache_control {
             CacheControl::CoherCntl => {
                 let caches = coher
-                    .sh_icache_action_ena(true)
                     .sh_kcache_action_ena(true)
                     .tcl1_action_ena(true)
-                    .tc_action_ena(true)
-                    .tc_wb_action_ena(true);
+                    .sh_icache_action_ena(all)
+                    .tc_action_ena(all)
+                    .tc_wb_action_ena(all);
                 self.packets.acquire_mem(caches, None);
             }
             CacheControl::GcrCntl => {
                 let caches = gcr
-                    .gli_inv(true)
                     .glk_inv(true)
                     .glv_inv(true)
                     .gl1_inv(true)
-                    .glm_inv(true)
-                    .glm_wb(true)
-                    .gl2_inv(true)
-                    .gl2_wb(true);
+                    .gli_inv(all)
+                    .glm_inv(all)
+                    .glm_wb(all)
+                    .gl2_inv(all)
+                    .gl2_wb(all);
                 self.packets.acquire_mem(coher, Some(caches));
             }
         }
     }
 
-    pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) {
+    /// Sets all that the launch's dispatches share.
+    pub fn bind(&mut self, dispatch: &Dispatch<'_>) {
         let Dispatch { program, grid, .. } = dispatch;
         let limits = self.resource_limits(grid.waves_per_group(program.wave_size()));
         let (family, packets) = (self.family, &mut self.packets);
         let has = |registers| family.registers.contains(registers);
 
-        let mut rsrc1 = COMPUTE_PGM_RSRC1(program.rsrc[0]);
+        let mut rsrc1 = COMPUTE_PGM_RSRC1(program.rsrc[0]).r#priv(self.privileged_waves);
         if !has(RegisterSet::SGPR_COUNT) {
             // The field is reserved there, but LLVM 19 fills it in.
             rsrc1 = rsrc1.sgprs(0u32);
@@ -114,27 +146,45 @@ impl Encoder {
         let rsrc2 = COMPUTE_PGM_RSRC2(program.rsrc[1])
             .scratch_en(dispatch.scratch.is_some())
             .lds_size(dispatch.lds_bytes.div_ceil(family.lds_granule));
-        packets.set_address::<COMPUTE_PGM_LO>(dispatch.entry);
-        packets.set(rsrc1);
-        packets.set(rsrc2);
-        if has(RegisterSet::RSRC3) {
-            packets.set(COMPUTE_PGM_RSRC3(program.rsrc[2]));
-        }
-        if has(RegisterSet::RSRC3_CDNA) {
-            packets.set(COMPUTE_PGM_RSRC3_CDNA(program.rsrc[2]));
-        }
-        let addressing = family.scratch.addressing;
-        let sgprs = user_data(dispatch, addressing, rsrc2.user_sgprs());
-        packets.set_from::<COMPUTE_USER_DATA_0>(&sgprs);
-
         let (base, layout) = dispatch.scratch.unzip();
-        if addressing == ScratchAddressing::Register {
-            packets.set_address::<COMPUTE_DISPATCH_SCRATCH_BASE_LO>(base.unwrap_or_default());
+        let scratch_ring = layout.map(|layout| layout.register()).unwrap_or_default();
+        let state = ProgramState {
+            entry: dispatch.entry,
+            rsrc: [rsrc1.0, rsrc2.0, program.rsrc[2]],
+            scratch_base: base.unwrap_or_default(),
+            scratch_ring: scratch_ring.0,
+            limits: limits.0,
+        };
+        let addressing = family.scratch.addressing;
+        if self.bound.replace(state) != Some(state) {
+            packets.set_address::<COMPUTE_PGM_LO>(dispatch.entry);
+            packets.set(rsrc1);
+            packets.set(rsrc2);
+            if has(RegisterSet::RSRC3) {
+                packets.set(COMPUTE_PGM_RSRC3(program.rsrc[2]));
+            }
+            if has(RegisterSet::RSRC3_CDNA) {
+                packets.set(COMPUTE_PGM_RSRC3_CDNA(program.rsrc[2]));
+            }
+            if addressing == ScratchAddressing::Register {
+                packets.set_address::<COMPUTE_DISPATCH_SCRATCH_BASE_LO>(state.scratch_base);
+            }
+            packets.set(scratch_ring);
+            packets.set(limits);
         }
-        packets.set(layout.map(|layout| layout.register()).unwrap_or_default());
-        packets.set(limits);
+        // The compiler pads the count on gfx1100, to work around a hardware fault.
+        let sgprs = user_data(dispatch, addressing);
+        packets.set_from::<COMPUTE_USER_DATA_0>(&sgprs[..rsrc2.user_sgprs()]);
+    }
 
-        let remainder = grid.remainder();
+    /// Runs a box of the bound launch's work-groups, under the ids that they have in its grid.
+    pub fn dispatch(&mut self, dispatch: &Dispatch<'_>, groups: &Part) {
+        let Dispatch { program, grid, .. } = dispatch;
+        let (start, end) = (groups.start, groups.end());
+        let (start, end) = (start.map(|id| id as u32), end.map(|id| id as u32));
+        let (counts, remainders) = (grid.groups(), grid.remainder());
+        let remainder: [u32; 3] =
+            std::array::from_fn(|axis| remainders[axis] * u32::from(end[axis] == counts[axis]));
         let is_partial = remainder != [0; 3];
         let threads: [u32; 3] = std::array::from_fn(|axis| {
             let last_group = match remainder[axis] {
@@ -144,14 +194,18 @@ impl Encoder {
             let threads = COMPUTE_NUM_THREAD_X::default().num_thread_full(grid.local[axis]);
             threads.num_thread_partial(last_group).0
         });
-        packets.set_from::<COMPUTE_NUM_THREAD_X>(&threads);
+        if start != [0; 3] {
+            self.packets.set_from::<COMPUTE_START_X>(&start);
+        }
+        self.packets.set_from::<COMPUTE_NUM_THREAD_X>(&threads);
 
         let initiator = COMPUTE_DISPATCH_INITIATOR::default()
             .compute_shader_en(true)
-            .force_start_at_000(true)
+            .force_start_at_000(start == [0; 3])
             .partial_tg_en(is_partial)
             .cs_w32_en(program.wave_size() == 32);
-        packets.dispatch_direct(grid.groups(), initiator);
+        // The packet takes ends, not counts (RADV's radv_emit_dispatch_packets).
+        self.packets.dispatch_direct(end, initiator);
     }
 
     /// No limit, and an even spread over the SIMDs (Mesa's ac_get_compute_resource_limits).
@@ -179,13 +233,35 @@ impl Encoder {
         self.packets.release_clock(target);
     }
 
-    pub fn finish(self) -> Vec<u8> {
-        self.packets.into_indirect_buffer()
+    /// Stores the time at which the command processor comes this far.
+    pub fn mark(&mut self, target: GpuAddress) {
+        self.packets.copy_clock(target);
+    }
+
+    /// What follows, up to `end_if`, runs only while the host leaves `word` other than zero.
+    /// Registers that it sets are taken as set, so once the host has cleared a word, all later
+    /// launches in the buffer must be skipped too.
+    pub fn only_if(&mut self, word: GpuAddress) -> Condition {
+        self.packets.begin_condition(word)
+    }
+
+    pub fn end_if(&mut self, condition: Condition) {
+        self.packets.end_condition(condition);
+    }
+
+    pub fn dwords(&self) -> &[u32] {
+        self.packets.dwords()
+    }
+
+    /// Ends the buffer, with a wait that lets the next one assume an idle GPU.
+    pub fn finish(&mut self) {
+        self.wait_for_dispatches();
+        self.packets.pad();
     }
 }
 
 /// The user SGPRs, in the ABI's order.
-fn user_data(dispatch: &Dispatch<'_>, addressing: ScratchAddressing, count: usize) -> Vec<u32> {
+fn user_data(dispatch: &Dispatch<'_>, addressing: ScratchAddressing) -> [u32; 32] {
     let scratch_base = dispatch.scratch.map(|(base, _)| base).unwrap_or_default();
     let descriptor = scratch::descriptor(scratch_base, addressing, dispatch.program.wave_size());
     let offered: [(Properties, &[u32]); 7] = [
@@ -201,13 +277,12 @@ fn user_data(dispatch: &Dispatch<'_>, addressing: ScratchAddressing, count: usiz
         (Properties::FLAT_SCRATCH_INIT, &scratch_base.halves()),
         (Properties::PRIVATE_SEGMENT_SIZE, &[dispatch.private_bytes]),
     ];
-    let mut sgprs = Vec::with_capacity(count);
+    let (mut sgprs, mut count) = ([0; 32], 0);
     for (property, values) in offered {
         if dispatch.program.wants(property) {
-            sgprs.extend_from_slice(values);
+            sgprs[count..][..values.len()].copy_from_slice(values);
+            count += values.len();
         }
     }
-    // The compiler pads the count on gfx1100, to work around a hardware fault.
-    sgprs.resize(count, 0);
     sgprs
 }

@@ -2,22 +2,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::path::PathBuf;
 
 use super::pm4::{self, Opcode};
 use super::registers::*;
-use super::{Dispatch, Encoder, Grid, Program, scratch};
-use crate::hw::{CHIPS, Family, GpuAddress, Topology};
+use super::{Dispatch, Encoder, Grid, Part, Program, scratch};
+use crate::hw::{Backend, CHIPS, Family, GpuAddress, Topology};
 
 /// The names that a header defines as numbers, or as their argument shifted by one.
 struct Header(HashMap<String, u32>);
 
 impl Header {
     fn read(name: &str) -> Self {
-        // This is <target>/<profile>/deps/<test>.
-        let test = std::env::current_exe().unwrap();
-        let target = test.ancestors().nth(3).unwrap();
-        let path = PathBuf::from_iter([target, "amdgpu-headers".as_ref(), name.as_ref()]);
+        let path = crate::hw::amdgpu_headers().join(name);
         let text = std::fs::read_to_string(&path)
             .unwrap_or_else(|error| panic!("{}: {error}; run `make headers`", path.display()));
         let definition = |line: &str| {
@@ -74,7 +70,10 @@ impl Generation {
     }
 
     fn mask(&self, register: &str, field: &str) -> Option<u32> {
-        let name = format!("{register}__{}", field.to_uppercase());
+        let name = format!(
+            "{register}__{}",
+            field.trim_start_matches("r#").to_uppercase()
+        );
         // gfx12 renamed INTERLEAVE.
         let names = [format!("{name}_MASK"), format!("{name}_1D_MASK")];
         names
@@ -94,9 +93,9 @@ fn written_registers(family: &'static Family) -> BTreeSet<u32> {
         arrays_per_engine: 1,
         compute_units: 64,
     };
-    let mut encoder = Encoder::new(family, topology);
+    let mut encoder = Encoder::new(family, topology, Backend::Drm);
     let two_user_sgprs = 2 << 1;
-    encoder.dispatch(&Dispatch {
+    let dispatch = Dispatch {
         entry: GpuAddress(0),
         program: &Program {
             rsrc: [0, two_user_sgprs, 0],
@@ -113,21 +112,26 @@ fn written_registers(family: &'static Family) -> BTreeSet<u32> {
         scratch: None,
         arguments: GpuAddress(0),
         dispatch_packet: GpuAddress(0),
-    });
-    let bytes = encoder.finish();
-    let mut words = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+    };
+    encoder.begin();
+    encoder.bind(&dispatch);
+    encoder.dispatch(&dispatch, &Part::of([1; 3], [0; 3], 1));
+    let mut words = encoder.dwords().iter().copied();
     let mut written = BTreeSet::new();
-    loop {
-        let header = words.next().unwrap();
+    while let Some(header) = words.next() {
+        let first = words.next().unwrap();
+        let values = words
+            .by_ref()
+            .take((header >> 16 & 0x3fff) as usize)
+            .count();
         let start = match header >> 8 & 0xff {
             opcode if opcode == Opcode::SetShReg as u32 => pm4::SH_REGISTERS_START,
             opcode if opcode == Opcode::SetUconfigReg as u32 => pm4::UCONFIG_REGISTERS_START,
-            _ => return written,
+            _ => continue,
         };
-        let first = words.next().unwrap();
-        let values = words.by_ref().take((header >> 16 & 0x3fff) as usize);
-        written.extend((first..).zip(values).map(|(index, _)| start + index * 4));
+        written.extend((first..).take(values).map(|index| start + index * 4));
     }
+    written
 }
 
 /// Register names, less `COMPUTE_`. Each letter after a colon makes one name.
@@ -229,6 +233,8 @@ fn packets_and_events_match_the_headers() {
     for header in [&gfx9, &later] {
         for (name, ours) in [
             ("DISPATCH_DIRECT", Opcode::DispatchDirect as u32),
+            ("COND_EXEC", Opcode::CondExec as u32),
+            ("COPY_DATA", Opcode::CopyData as u32),
             ("EVENT_WRITE", Opcode::EventWrite as u32),
             ("RELEASE_MEM", Opcode::ReleaseMem as u32),
             ("ACQUIRE_MEM", Opcode::AcquireMem as u32),

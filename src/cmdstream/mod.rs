@@ -4,6 +4,7 @@ mod dispatch;
 mod grid;
 #[cfg(test)]
 mod header_tests;
+mod part;
 mod pm4;
 mod preamble;
 mod registers;
@@ -11,4 +12,5 @@ mod scratch;
 
 pub use dispatch::{Dispatch, Encoder, Program};
 pub use grid::Grid;
+pub use part::Part;
 pub use scratch::ScratchLayout;

@@ -9,6 +9,8 @@ use crate::hw::GpuAddress;
 #[derive(Clone, Copy)]
 pub enum Opcode {
     DispatchDirect = 0x15,
+    CondExec = 0x22,
+    CopyData = 0x40,
     EventWrite = 0x46,
     ReleaseMem = 0x49,
     AcquireMem = 0x58,
@@ -30,6 +32,16 @@ pub const EVENT_CACHE_FLUSH_AND_INV_TS: u32 = 0x14;
 const EVENT_INDEX_PARTIAL_FLUSH: u32 = 4;
 const EVENT_INDEX_END_OF_PIPE: u32 = 5;
 const DATA_SEL_GPU_CLOCK: u32 = 3;
+/// The GPU's clock, to memory, as 64 bits, confirmed (Mesa's COPY_DATA_* in sid.h).
+const COPY_CLOCK_TO_MEMORY: u32 = 9 | 5 << 8 | 1 << 16 | 1 << 20;
+/// The width of COND_EXEC's count.
+const MOST_SKIPPED_DWORDS: usize = (1 << 14) - 1;
+
+/// An open run of packets that the GPU may skip.
+#[must_use]
+pub struct Condition {
+    count_at: usize,
+}
 
 #[derive(Default)]
 pub struct Packets(Vec<u32>);
@@ -104,9 +116,36 @@ impl Packets {
         );
     }
 
-    pub fn into_indirect_buffer(mut self) -> Vec<u8> {
+    /// Writes the GPU clock, as 64 bits, when the command processor gets here.
+    pub fn copy_clock(&mut self, target: GpuAddress) {
+        let body: [&[u32]; 2] = [&[COPY_CLOCK_TO_MEMORY, 0, 0], &target.halves()];
+        self.push(Opcode::CopyData, 0, &body);
+    }
+
+    /// The packets up to `end_condition` run only if the dword at `word` is not zero by then.
+    pub fn begin_condition(&mut self, word: GpuAddress) -> Condition {
+        self.push(Opcode::CondExec, 0, &[&word.halves(), &[0, 0]]);
+        let count_at = self.0.len() - 1;
+        Condition { count_at }
+    }
+
+    pub fn end_condition(&mut self, Condition { count_at }: Condition) {
+        let skipped = self.0.len() - count_at - 1;
+        assert!(skipped <= MOST_SKIPPED_DWORDS);
+        self.0[count_at] = skipped as u32;
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn dwords(&self) -> &[u32] {
+        &self.0
+    }
+
+    /// Pads the packets to the size of an indirect buffer.
+    pub fn pad(&mut self) {
         self.0
             .resize(self.0.len().next_multiple_of(IB_ALIGNMENT_DWORDS), PADDING);
-        self.0.into_iter().flat_map(u32::to_le_bytes).collect()
     }
 }

@@ -71,6 +71,7 @@ registers! {
     COMPUTE_DISPATCH_SCRATCH_BASE_LO @ 0xB840 {}
     COMPUTE_PGM_RSRC1 @ 0xB848 {
         sgprs: 6..10,
+        r#priv: 20..21,
     }
     COMPUTE_PGM_RSRC2 @ 0xB84C {
         scratch_en: 0..1,

@@ -39,7 +39,7 @@ pub enum BinaryError {
 pub struct Binary {
     kind: BinaryKind,
     flags: CodeFlags,
-    processor: &'static str,
+    target_id: String,
     wave_size: u32,
     /// An ELF code object for an executable, else LLVM bitcode.
     payload: Arc<[u8]>,
@@ -49,7 +49,7 @@ pub struct Binary {
 impl fmt::Debug for Binary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let size = self.payload.len();
-        write!(f, "{:?} for {}, {size} bytes", self.kind, self.processor)
+        write!(f, "{:?} for {}, {size} bytes", self.kind, self.target_id)
     }
 }
 
@@ -63,7 +63,7 @@ impl Binary {
         Self {
             kind,
             flags,
-            processor: target.processor,
+            target_id: target.id(),
             wave_size: target.wave_size,
             payload: payload.into(),
             code: None,
@@ -91,7 +91,8 @@ impl Binary {
     }
 
     pub(super) fn bitcode_for(&self, target: &Target) -> Option<&[u8]> {
-        let same_gpu = (self.processor, self.wave_size) == (target.processor, target.wave_size);
+        let same_gpu = target.admitting(self.target_id.as_bytes()).is_some()
+            && self.wave_size == target.wave_size;
         (same_gpu && self.code.is_none()).then_some(&self.payload)
     }
 
@@ -101,11 +102,11 @@ impl Binary {
             self.kind as u32,
             self.flags.bits(),
             self.wave_size,
-            self.processor.len() as u32,
+            self.target_id.len() as u32,
         ];
         let fields = fields.map(u32::to_le_bytes);
-        let processor = self.processor.as_bytes();
-        let mut bytes = [MAGIC, fields.as_flattened(), processor, &self.payload].concat();
+        let id = self.target_id.as_bytes();
+        let mut bytes = [MAGIC, fields.as_flattened(), id, &self.payload].concat();
         bytes.extend(Sha256::digest(&bytes));
         bytes
     }
@@ -126,13 +127,14 @@ impl Binary {
         let wave_size = take_u32(&mut rest)?;
         let name_length = take_u32(&mut rest)? as usize;
         let split = rest.split_at_checked(name_length);
-        let (processor, payload) = split.ok_or(BinaryError::Damaged)?;
-        if (processor, wave_size) != (target.processor.as_bytes(), target.wave_size) {
-            return Err(BinaryError::OtherGpu {
-                built_for: format!("{} (wave{wave_size})", processor.escape_ascii()),
-                device: format!("{} (wave{})", target.processor, target.wave_size),
-            });
-        }
+        let (id, payload) = split.ok_or(BinaryError::Damaged)?;
+        let built_for = target
+            .admitting(id)
+            .filter(|_| wave_size == target.wave_size);
+        let target = &built_for.ok_or_else(|| BinaryError::OtherGpu {
+            built_for: format!("{} (wave{wave_size})", id.escape_ascii()),
+            device: format!("{} (wave{})", target.id(), target.wave_size),
+        })?;
         let module = |kind| Ok(Self::module(kind, payload.into(), flags, target));
         match kind {
             1 => module(BinaryKind::Object),

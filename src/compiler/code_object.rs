@@ -21,6 +21,7 @@ const R_AMDGPU_ABS64: u32 = 3;
 const R_AMDGPU_RELATIVE64: u32 = 13;
 const DESCRIPTOR_BYTES: usize = 64;
 const ENTRY_ALIGNMENT: u64 = 256;
+const DEBUG_COPY_ALIGNMENT: u64 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CodeObjectError {
@@ -60,6 +61,8 @@ struct Relocation {
 pub struct CodeObject {
     segments: Vec<Segment>,
     relocations: Vec<Relocation>,
+    /// The whole file, if it has line tables, and where it lies in the image.
+    debug_copy: Option<(usize, Vec<u8>)>,
     image_size: u64,
     kernels: Vec<KernelInfo>,
     global_variable_bytes: u64,
@@ -104,8 +107,16 @@ impl CodeObject {
 
         let constants = segments.iter().filter(|s| !s.executable && !s.writable);
         let constants = constants.map(|s| (s.span.start, s.bytes.clone()));
+        let relocations = read_relocations(header, data, image_size)?;
+        let has_lines = sections.section_by_name(Le, b".debug_line").is_some();
+        let copy_offset = image_size.next_multiple_of(DEBUG_COPY_ALIGNMENT);
+        let image_size = match has_lines {
+            true => copy_offset + data.len() as u64,
+            false => image_size,
+        };
         Ok(Self {
-            relocations: read_relocations(header, data, image_size)?,
+            relocations,
+            debug_copy: has_lines.then(|| (copy_offset as usize, data.to_vec())),
             printf_formats: PrintfFormats::new(constants.collect()),
             segments,
             image_size,
@@ -131,6 +142,10 @@ impl CodeObject {
         for &Relocation { offset, target } in &self.relocations {
             let address = load_address.wrapping_add(target);
             image[offset..][..8].copy_from_slice(&address.to_le_bytes());
+        }
+        // Tools that see only GPU memory find source lines there.
+        if let Some((offset, file)) = &self.debug_copy {
+            image[*offset..].copy_from_slice(file);
         }
         image
     }

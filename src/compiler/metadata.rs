@@ -79,7 +79,7 @@ pub(super) fn parse(bytes: &[u8], target: &Target) -> Result<Vec<KernelNote>, Co
     reader.set_max_depth(16);
     let note = Note::deserialize(&mut reader)?;
     ensure(note.version == [1, 2], "it is not of version 5")?;
-    let same_gpu = note.target.strip_prefix("amdgcn-amd-amdhsa--") == Some(target.processor)
+    let same_gpu = note.target.strip_prefix("amdgcn-amd-amdhsa--") == Some(&target.id())
         && note.kernels.iter().all(|k| k.wave_size == target.wave_size);
     ensure(same_gpu, "it is for another GPU")?;
     Ok(note.kernels)

@@ -8,6 +8,8 @@ use super::options::Language;
 pub struct Target {
     /// LLVM's name for the GPU, such as `gfx1100`.
     pub processor: &'static str,
+    /// The XNACK mode that the code will run in. Code for an unknown mode runs in both.
+    pub xnack: Option<bool>,
     pub wave_size: u32,
     /// Atomics on buffers may cross PCIe, as those on SVM do.
     pub uncached_buffers: bool,
@@ -34,6 +36,26 @@ const HEADER_MACROS: &[&str] = &[
 ];
 
 impl Target {
+    /// LLVM's target id, such as `gfx90a:xnack+`.
+    pub(super) fn id(&self) -> String {
+        let feature = match self.xnack {
+            None => "",
+            Some(true) => ":xnack+",
+            Some(false) => ":xnack-",
+        };
+        format!("{}{feature}", self.processor)
+    }
+
+    /// The target that code with this id was built for, if it can run here.
+    pub(super) fn admitting(&self, id: &[u8]) -> Option<Self> {
+        let either_mode = Self {
+            xnack: None,
+            ..self.clone()
+        };
+        let candidates = [self.clone(), either_mode];
+        candidates.into_iter().find(|own| own.id().as_bytes() == id)
+    }
+
     /// The number by which the device libraries know the processor: 11000 for gfx1100, 9010 for
     /// gfx90a.
     pub(super) fn isa_version(&self) -> Option<u32> {

@@ -167,6 +167,10 @@ impl Tools<'_> {
         let input = "/proc/self/fd/0";
         let processor = format!("--plugin-opt=mcpu={}", self.target.processor);
         let mut arguments = words(["-shared", "--no-undefined", "--threads=1", &processor]);
+        arguments.extend(self.target.xnack.map(|on| match on {
+            true => "--plugin-opt=-mattr=+xnack".into(),
+            false => "--plugin-opt=-mattr=-xnack".into(),
+        }));
         arguments.extend(words([input, "-o", "-"]));
         let mut messages = String::new();
         let linked = process::filter(&self.toolchain.lld, &arguments, object, &mut messages);
@@ -183,7 +187,7 @@ impl Tools<'_> {
         let mut arguments = words([
             "--no-default-config",
             "--target=amdgcn-amd-amdhsa",
-            &format!("-mcpu={}", self.target.processor),
+            &format!("-mcpu={}", self.target.id()),
             match self.target.wave_size {
                 64 => "-mwavefrontsize64",
                 _ => "-mno-wavefrontsize64",

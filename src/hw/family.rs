@@ -49,6 +49,15 @@ pub struct ScratchRules {
     pub waves_per_cu: u32,
 }
 
+/// When waves retry an access after a page fault (kfd_process_xnack_mode).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Xnack {
+    Never,
+    /// If the kernel was booted with retry on (amdgpu.noretry=0).
+    SetAtBoot,
+    PerProcess,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Family {
     /// The wave size that code is compiled for.
@@ -75,6 +84,9 @@ pub struct Family {
     /// The kernel maps all system memory uncached on a discrete card, whatever is asked
     /// (gmc_v9_0_get_coherence_flags).
     pub never_caches_host_memory: bool,
+    pub xnack: Xnack,
+    /// Waves on a KFD queue need RSRC1.PRIV for their state to be saved (tinygrad's AMDProgram).
+    pub saves_only_privileged_waves: bool,
 }
 
 pub const GFX9: Family = Family {
@@ -98,6 +110,8 @@ pub const GFX9: Family = Family {
     explicit_waves_per_cu: Some(40),
     uncached_reorders: false,
     never_caches_host_memory: false,
+    xnack: Xnack::SetAtBoot,
+    saves_only_privileged_waves: false,
 };
 
 pub const GFX908: Family = Family {
@@ -110,6 +124,7 @@ pub const GFX90A: Family = Family {
     cache_line_bytes: 128,
     registers: GFX908.registers.union(RegisterSet::RSRC3_CDNA),
     explicit_waves_per_cu: Some(32),
+    xnack: Xnack::PerProcess,
     ..GFX908
 };
 
@@ -140,6 +155,7 @@ pub const GFX10: Family = Family {
     cache_control: CacheControl::GcrCntl,
     coher_start_delay: Some(0x20),
     explicit_waves_per_cu: None,
+    xnack: Xnack::Never,
     ..GFX9
 };
 
@@ -157,6 +173,7 @@ pub const GFX11: Family = Family {
         .union(RegisterSet::ENGINES_4_TO_7)
         .union(RegisterSet::INTERLEAVE),
     coher_start_delay: None,
+    saves_only_privileged_waves: true,
     ..GFX10
 };
 
@@ -172,5 +189,6 @@ pub const GFX12: Family = Family {
         .union(RegisterSet::ENGINE_8)
         .union(RegisterSet::PACKET_ADDRESS),
     uncached_reorders: true,
+    saves_only_privileged_waves: false,
     ..GFX11
 };

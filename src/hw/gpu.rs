@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{Chip, IpVersion, Result, Vm, amdgpu};
+use super::{Access, Chip, IpVersion, NoSystemSvm, amdgpu};
 
 /// The usable GPUs, and the reason for each one left out. The two are never both empty.
 pub struct Survey {
@@ -21,18 +21,46 @@ pub struct Gpu {
     pub integrated: bool,
     pub topology: Topology,
     pub max_clock_mhz: u32,
-    /// The rate of [`Vm::clock`].
+    /// The rate of [`super::Vm::clock`].
     pub counter_khz: u32,
     pub l2_cache_bytes: u64,
     /// System memory that the GPU can have mapped at once.
     pub system_memory_bytes: u64,
+    /// Video memory for the application's data. An APU's does not count: it is the same RAM.
+    pub video_memory_bytes: u64,
     pub max_allocation_bytes: u64,
     /// The most buffer objects that one submission can list.
     pub max_resident_objects: usize,
     /// Whether there is evidence that the GPU's atomics reach system memory atomically.
     pub host_atomics: bool,
-    /// Whether the kernel tells of page faults.
+    /// Whether the render node tells of page faults.
     pub reports_faults: bool,
+    pub(super) route: amdgpu::Route,
+}
+
+/// The kernel interface through which a GPU is driven.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// The render node: the kernel schedules each submission, and holds what it lists.
+    Drm,
+    /// `/dev/kfd`: the process has hardware queues, and all its memory is resident.
+    Kfd,
+}
+
+impl Backend {
+    /// Whether the kernel ends a submission that runs for too long.
+    pub fn has_job_timeout(self) -> bool {
+        self == Self::Drm
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Drm => "drm",
+            Self::Kfd => "kfd",
+        })
+    }
 }
 
 /// The compute units that one dispatch spreads over.
@@ -45,9 +73,24 @@ pub struct Topology {
 }
 
 impl Gpu {
-    /// Makes a new, empty address space on this GPU.
-    pub fn create_vm(&self) -> Result<Box<dyn Vm>> {
-        Ok(Box::new(amdgpu::RenderVm::open(self)?))
+    /// What the next context would get. That changes if the process loses the use of KFD.
+    pub fn backend(&self) -> Backend {
+        self.route.backend()
+    }
+
+    /// Whether the next context would have fine-grain system SVM.
+    pub fn system_svm(&self) -> Result<(), NoSystemSvm> {
+        self.route.system_svm()
+    }
+
+    /// The kinds of access that must bypass the GPU's L2 cache.
+    pub(super) fn uncached_accesses(&self) -> Access {
+        // An atomic on uncached memory needs the link to carry it. Without SVM atomics, host and
+        // GPU meet only between submissions, and then the cache does no harm.
+        match self.host_atomics && !self.chip.family.uncached_reorders {
+            true => Access::UNCACHED | Access::COHERENT,
+            false => Access::UNCACHED,
+        }
     }
 }
 
@@ -93,6 +136,10 @@ pub enum Rejection {
     NoUserptr(PathBuf),
     #[error("{}: {problem}", node.display())]
     Unusable { node: PathBuf, problem: String },
+    #[error("RESCL_BACKEND is {0:?}")]
+    UnknownBackend(String),
+    #[error("RESCL_BACKEND is kfd, but {0}")]
+    NoKfd(NoSystemSvm),
 }
 
 impl Rejection {
@@ -114,6 +161,8 @@ impl Rejection {
             Self::Unusable { .. } => {
                 "use Linux 6.1 or later, and look for amdgpu errors in the kernel log (dmesg)"
             }
+            Self::UnknownBackend(_) => "set it to drm or kfd, or unset it",
+            Self::NoKfd(reason) => reason.remedy(),
         }
     }
 }

@@ -1,44 +1,94 @@
-//! Makes allocations that have one address on all of a context's GPUs.
+//! Decides where memory lives, and makes blocks that have one address on all of a context's GPUs.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
-use super::allocation::{Allocation, Extent, Home};
-use super::host_pages::{HostPages, page_size};
+use super::block::{Addresses, Holdings, Quarantine};
 use super::ranges::RangeAllocator;
-use super::{Error, Result};
-use crate::hw::{self, Access, BufferObject, GpuAddress, Mapping, Placement, Vm};
+use super::{Allocation, Backing, Block, Error, Result};
+use crate::hw::{
+    self, Access, Backend, BufferObject, GpuAddress, HostPages, Mapping, Placement, Vm, page_size,
+};
 
+/// From this size on an allocation has a block to itself, and system memory is the kernel's.
+pub(super) const LARGE: usize = 1 << 20;
 /// Aligned ranges let the kernel use large page-table fragments.
-const RESERVATION_ALIGNMENT: u64 = 64 << 10;
+const SMALL_FRAGMENT: usize = 64 << 10;
+const LARGE_FRAGMENT: usize = 2 << 20;
+/// Between the starts of small blocks, when overruns are to be caught.
+const EXACT_SPACING: usize = 256 << 10;
 
-/// When the host and a GPU see each other's writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coherence {
-    /// Between submissions.
-    Coarse,
-    /// At once.
-    Fine,
+pub enum Purpose {
+    CoarseSvm,
+    FineSvm,
+    Buffer,
+    /// A buffer that the application wants in host memory.
+    HostBuffer,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub purpose: Purpose,
+    pub size: usize,
+    /// A power of two.
+    pub alignment: usize,
+    /// Whether the host's view may be a mirror, and so the memory in VRAM.
+    pub may_mirror: bool,
+}
+
+/// A GPU's video memory that the process has not yet taken. The render node would grant more, and
+/// then move memory in and out for every submission.
+pub struct VideoBudget(AtomicU64);
+
+impl VideoBudget {
+    pub fn new(video_memory_bytes: u64) -> Self {
+        let for_scratch_and_code = (video_memory_bytes / 8).min(512 << 20);
+        Self(AtomicU64::new(video_memory_bytes - for_scratch_and_code))
+    }
+
+    fn lease(&'static self, bytes: u64) -> Option<VideoLease> {
+        let take = |left: u64| left.checked_sub(bytes);
+        let taken = (self.0).fetch_update(Ordering::Relaxed, Ordering::Relaxed, take);
+        taken.ok().map(|_| VideoLease(self, bytes))
+    }
+}
+
+pub(super) struct VideoLease(&'static VideoBudget, u64);
+
+impl Drop for VideoLease {
+    fn drop(&mut self) {
+        self.0.0.fetch_add(self.1, Ordering::Relaxed);
+    }
 }
 
 pub struct AddressSpace {
     /// Indexed by the device's position in the context.
     vms: Vec<Box<dyn Vm>>,
-    driver_addresses: Arc<Mutex<RangeAllocator>>,
+    high_addresses: Option<Arc<Mutex<RangeAllocator>>>,
+    video: &'static VideoBudget,
+    /// Present if each allocation is to have a block of its own, in system memory, that ends
+    /// where it does and whose addresses are not soon reused.
+    exact: Option<Arc<Quarantine>>,
 }
 
 impl AddressSpace {
-    pub fn new(vms: Vec<Box<dyn Vm>>) -> Self {
-        let common = (vms.iter().map(|vm| vm.driver_addresses()))
-            .reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))
-            .unwrap_or_default();
-        let driver_addresses = Arc::new(Mutex::new(RangeAllocator::new(common)));
+    /// `video` is the first GPU's.
+    pub fn new(vms: Vec<Box<dyn Vm>>, video: &'static VideoBudget, is_exact: bool) -> Self {
+        let offered: Option<Vec<_>> = (vms.iter())
+            .map(|vm| vm.abilities().driver_addresses.clone())
+            .collect();
+        let common =
+            (offered.into_iter().flatten()).reduce(|a, b| a.start.max(b.start)..a.end.min(b.end));
         Self {
             vms,
-            driver_addresses,
+            high_addresses: common.map(|range| Arc::new(Mutex::new(RangeAllocator::new(range)))),
+            video,
+            exact: is_exact.then(Arc::default),
         }
     }
 
@@ -46,99 +96,113 @@ impl AddressSpace {
         &*self.vms[device]
     }
 
-    /// New host pages that every GPU sees at the CPU's own address.
-    pub fn allocate_shared(
-        &self,
-        size: usize,
-        alignment: usize,
-        coherence: Coherence,
-    ) -> Result<Arc<Allocation>> {
-        let pages = HostPages::new(size, alignment)?;
-        let start = pages.addresses().start;
-        let mapping = Mapping {
-            address: GpuAddress(start as u64),
-            size: pages.addresses().len() as u64,
-            access: match coherence {
-                Coherence::Coarse => Access::WRITE,
-                Coherence::Fine => Access::WRITE | Access::COHERENT,
-            },
+    pub fn has_system_svm(&self) -> bool {
+        (self.vms.first()).is_some_and(|vm| vm.abilities().system_svm)
+    }
+
+    /// Whether a GPU takes any host page that it touches, unless the page is inaccessible.
+    pub fn resolves_faults(&self) -> bool {
+        (self.vms.iter()).any(|vm| vm.abilities().xnack == Some(true))
+    }
+
+    /// Whether the request goes in a slab.
+    pub(super) fn packs(&self, request: &Request) -> bool {
+        const SMALLEST_PAGE: usize = hw::GPU_PAGE as usize;
+        request.size < LARGE && request.alignment <= SMALLEST_PAGE && self.exact.is_none()
+    }
+
+    /// An allocation with a block to itself.
+    pub(super) fn allocate_alone(&self, request: Request) -> Result<Allocation> {
+        let block = self.block(request)?;
+        let offset = match self.exact {
+            Some(_) => (block.size - request.size) & !(request.alignment - 1),
+            None => 0,
         };
-        // SAFETY: the allocation owns the pages and drops them after the objects.
-        let objects = unsafe { self.adopt_everywhere(start, mapping) }?;
-        let extent = Extent {
-            address: mapping.address,
-            size,
-            host_address: Some(start),
-            writable: true,
+        let purpose = Some(request.purpose);
+        Ok(Allocation::new(block.into(), offset, request.size, purpose))
+    }
+
+    pub(super) fn block(&self, request: Request) -> Result<Block> {
+        let size = request.size.checked_next_multiple_of(page_size());
+        let size = size.ok_or(Error::HostMemory(request.size))?;
+        let request = Request { size, ..request };
+        // Memory of the kernel's belongs to one GPU.
+        let [vm] = &self.vms[..] else {
+            return self.block_of(Backing::Userptr, request);
         };
-        Ok(Arc::new(Allocation::new(
-            extent,
-            objects,
-            Home {
-                _pages: Some(pages),
-                _addresses: None,
-            },
-        )))
-    }
-
-    /// New host pages at an address of the driver's choice. Compiled code uses the GPU's native
-    /// atomics there, and not the compare-and-swap loops that memory shared over PCIe needs.
-    pub fn allocate_buffer(&self, size: usize) -> Result<Arc<Allocation>> {
-        let pages = HostPages::new(size, 1)?;
-        // SAFETY: the allocation owns the pages and drops them after the objects.
-        unsafe { self.map_host_memory(pages.addresses().start, size, true, Some(pages)) }
-    }
-
-    /// Maps the application's own memory on every GPU. It gets a new address, since its first
-    /// and last page may be shared with other such memory. Read-only pages are taken, read-only,
-    /// unless `must_write` is set.
-    ///
-    /// # Safety
-    /// The memory must stay the GPUs' to use for as long as the allocation lives.
-    pub unsafe fn import(
-        &self,
-        host_address: usize,
-        size: usize,
-        must_write: bool,
-    ) -> Result<Arc<Allocation>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.map_host_memory(host_address, size, must_write, None) }
-    }
-
-    /// # Safety
-    /// As for `import`.
-    unsafe fn map_host_memory(
-        &self,
-        host_address: usize,
-        size: usize,
-        must_write: bool,
-        owned: Option<HostPages>,
-    ) -> Result<Arc<Allocation>> {
-        let skew = host_address % page_size();
-        let (range, mut mapping) = self.reserve(skew + size, Access::WRITE)?;
-        // SAFETY: the caller's promise.
-        let adopt = |mapping| unsafe { self.adopt_everywhere(host_address - skew, mapping) };
-        let objects = match adopt(mapping) {
-            Err(error) if error.errno == Errno::EPERM && !must_write => {
-                mapping.access = Access::empty();
-                adopt(mapping)
+        let is_coarse = matches!(request.purpose, Purpose::CoarseSvm | Purpose::Buffer);
+        let wishes = [
+            (is_coarse && request.may_mirror && self.exact.is_none()).then_some(Backing::Video),
+            // Under KFD, any change to a userptr's pages stops all of the process's queues.
+            (size >= LARGE || vm.abilities().backend == Backend::Kfd).then_some(Backing::Gtt),
+        ];
+        for backing in wishes.into_iter().flatten() {
+            match self.block_of(backing, request) {
+                Err(Error::Kernel(refusal)) if refusal.errno == Errno::ENOMEM => {
+                    tracing::debug!("{size} bytes do not fit in {backing:?} memory: {refusal}");
+                }
+                outcome => return outcome,
             }
-            outcome => outcome,
-        }?;
-        let extent = Extent {
-            address: mapping.address + skew as u64,
-            size,
-            host_address: Some(host_address),
-            writable: mapping.access.contains(Access::WRITE),
+        }
+        self.block_of(Backing::Userptr, request)
+    }
+
+    fn block_of(&self, backing: Backing, request: Request) -> Result<Block> {
+        let Request { purpose, size, .. } = request;
+        let mut holdings = Holdings::default();
+        if backing == Backing::Video {
+            let (request, errno) = ("taking a share of VRAM", Errno::ENOMEM);
+            let lease = self.video.lease(size as u64);
+            holdings._video = Some(lease.ok_or(hw::Error { request, errno })?);
+        }
+        let alignment = request.alignment.max(match size {
+            LARGE_FRAGMENT.. => LARGE_FRAGMENT,
+            _ if self.exact.is_some() => EXACT_SPACING.max(size.next_power_of_two()),
+            _ => 1,
+        });
+        let pages = match backing {
+            Backing::Gtt => HostPages::reserve(size, alignment),
+            _ => HostPages::anonymous(size, alignment, self.resolves_faults()),
         };
-        Ok(Arc::new(Allocation::new(
-            extent,
-            objects,
-            Home {
-                _pages: owned,
-                _addresses: Some(range),
+        let mut pages = pages.map_err(|_| Error::HostMemory(size))?;
+        let host_address = pages.start();
+
+        // In the upper half, compiled code uses the GPU's native atomics, and not the
+        // compare-and-swap loops that memory shared over PCIe needs. A mirror's address must not
+        // lead to VRAM, since a kernel may be given it as a system pointer.
+        let is_svm = matches!(purpose, Purpose::CoarseSvm | Purpose::FineSvm);
+        let mut address = GpuAddress(host_address as u64);
+        if !is_svm && (self.high_addresses.is_some() || backing == Backing::Video) {
+            (address, holdings.addresses) = self.reserve(size)?;
+        }
+        let mapping = Mapping {
+            address,
+            size: size as u64,
+            access: match purpose {
+                Purpose::FineSvm => Access::WRITE | Access::COHERENT,
+                _ => Access::WRITE,
             },
-        )))
+        };
+        let allocate = |placement, view| self.vms[0].allocate(placement, mapping, view);
+        let objects = match backing {
+            Backing::Video => vec![Some(allocate(Placement::Video, None)?)],
+            Backing::Gtt => vec![Some(allocate(Placement::System, Some(&mut pages))?)],
+            // SAFETY: the block owns the pages and drops them after the objects.
+            _ => unsafe { self.adopt_everywhere(host_address, mapping) }?,
+        };
+        holdings.pages = Some(pages);
+        holdings.quarantine = self.exact.clone();
+        Ok(Block {
+            address,
+            size,
+            backing,
+            host_address: Some(host_address),
+            is_mirrored: backing == Backing::Video,
+            is_writable: true,
+            trace_id: OnceLock::new(),
+            objects,
+            holdings,
+        })
     }
 
     /// Memory for the driver's own use on one GPU.
@@ -149,61 +213,78 @@ impl AddressSpace {
         placement: Placement,
         access: Access,
     ) -> Result<Arc<Allocation>> {
-        let (range, mapping) = self.reserve(size, access)?;
-        let object = self.vms[device].allocate(placement, mapping)?;
-        let extent = Extent {
-            address: mapping.address,
-            size,
-            host_address: object.cpu_view().map(|view| view.expose_provenance().get()),
-            writable: true,
+        let whole = size.next_multiple_of(page_size());
+        let mut holdings = Holdings::default();
+        let address;
+        (address, holdings.addresses) = self.reserve(whole)?;
+        if placement != Placement::Video {
+            let view = HostPages::reserve(whole, 1);
+            holdings.pages = Some(view.map_err(|_| Error::HostMemory(whole))?);
+        }
+        let mapping = Mapping {
+            address,
+            size: whole as u64,
+            access,
         };
+        let vm = &self.vms[device];
         let mut objects: Vec<_> = self.vms.iter().map(|_| None).collect();
-        objects[device] = Some(object);
-        Ok(Arc::new(Allocation::new(
-            extent,
-            objects,
-            Home {
-                _pages: None,
-                _addresses: Some(range),
+        objects[device] = Some(vm.allocate(placement, mapping, holdings.pages.as_mut())?);
+        let block = Block {
+            address,
+            size: whole,
+            backing: match (placement, vm.abilities().backend) {
+                (Placement::System, _) | (Placement::VisibleVideo, Backend::Kfd) => Backing::Gtt,
+                _ => Backing::Video,
             },
-        )))
+            host_address: holdings.pages.as_ref().map(HostPages::start),
+            is_mirrored: false,
+            is_writable: true,
+            trace_id: OnceLock::new(),
+            objects,
+            holdings,
+        };
+        Ok(Arc::new(Allocation::new(block.into(), 0, size, None)))
     }
 
     /// # Safety
     /// As for [`Vm::adopt`].
-    unsafe fn adopt_everywhere(
+    pub(super) unsafe fn adopt_everywhere(
         &self,
         host_address: usize,
         mapping: Mapping,
     ) -> hw::Result<Vec<Option<Box<dyn BufferObject>>>> {
         // SAFETY: the caller's promise.
-        (self
-            .vms
-            .iter()
-            .map(|vm| unsafe { vm.adopt(host_address, mapping) }.map(Some)))
-        .collect()
+        let adopt = |vm: &dyn Vm| unsafe { vm.adopt(host_address, mapping) }.map(Some);
+        self.vms.iter().map(|vm| adopt(&**vm)).collect()
     }
 
-    fn reserve(&self, size: usize, access: Access) -> Result<(Reservation, Mapping)> {
-        let page = page_size() as u64;
-        let size = (size as u64).next_multiple_of(page);
-        // An unmapped page follows, so that an overrun faults instead of hitting a neighbour.
-        let padded = (size + page).next_multiple_of(RESERVATION_ALIGNMENT);
-        let range = self
-            .driver_addresses
-            .lock()
-            .take(padded, RESERVATION_ALIGNMENT);
-        let range = range.ok_or(Error::AddressSpace(size))?;
-        let address = GpuAddress(range.start);
-        let allocator = self.driver_addresses.clone();
-        Ok((
-            Reservation { range, allocator },
-            Mapping {
-                address,
-                size,
-                access,
-            },
-        ))
+    /// GPU addresses for whole pages, with unmapped ones on each side, so that an overrun faults
+    /// instead of hitting a neighbour.
+    pub(super) fn reserve(&self, size: usize) -> Result<(GpuAddress, Option<Addresses>)> {
+        let alignment = match size {
+            LARGE_FRAGMENT.. => LARGE_FRAGMENT,
+            _ => SMALL_FRAGMENT,
+        };
+        let Some(allocator) = self.high_addresses.clone() else {
+            let pages = HostPages::reserve(size, alignment).map_err(|_| Error::HostMemory(size))?;
+            return Ok((
+                GpuAddress(pages.start() as u64),
+                Some(Addresses::Low(pages)),
+            ));
+        };
+        let padded = (alignment + size + page_size()).next_multiple_of(alignment);
+        let range = allocator.lock().take(padded as u64, alignment as u64);
+        let range = range.ok_or(Error::AddressSpace(size as u64))?;
+        let address = GpuAddress(range.start + alignment as u64);
+        let reservation = Reservation { range, allocator };
+        Ok((address, Some(Addresses::High(reservation))))
+    }
+
+    /// Host memory only, mapped on no GPU.
+    #[cfg(test)]
+    pub(super) fn without_gpus(is_exact: bool) -> Self {
+        static NONE: VideoBudget = VideoBudget(AtomicU64::new(0));
+        Self::new(Vec::new(), &NONE, is_exact)
     }
 }
 
@@ -213,64 +294,14 @@ pub(super) struct Reservation {
     allocator: Arc<Mutex<RangeAllocator>>,
 }
 
+impl Reservation {
+    pub fn range(&self) -> Range<u64> {
+        self.range.clone()
+    }
+}
+
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.allocator.lock().give_back(self.range.clone());
-    }
-}
-
-/// Host memory of each size, mapped on no GPU.
-#[cfg(test)]
-pub(super) fn unmapped_allocations(sizes: &[usize]) -> Vec<Arc<Allocation>> {
-    let space = AddressSpace::new(Vec::new());
-    let allocate = |&size| space.allocate_shared(size, 1, Coherence::Coarse).unwrap();
-    sizes.iter().map(allocate).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::mm::seeded())]
-
-        #[test]
-        fn shared_memory_is_aligned_zeroed_and_shares_no_page(
-            requests in prop::collection::vec((1..20_000usize, 0..22u32), 1..12),
-        ) {
-            let space = AddressSpace::new(Vec::new());
-            let mut live = Vec::new();
-            for (size, alignment_log) in requests {
-                let new = space.allocate_shared(size, 1 << alignment_log, Coherence::Fine).unwrap();
-                prop_assert_eq!(new.address().0, new.host_address() as u64);
-                prop_assert_eq!(new.host_address() % page_size().max(1 << alignment_log), 0);
-                // SAFETY: only this test has the memory.
-                unsafe {
-                    prop_assert_eq!(new.bytes(), vec![0; size]);
-                    new.write(0, &vec![0xff; size]);
-                }
-                live.push(new);
-            }
-            live.sort_by_key(|allocation| allocation.address());
-            for pair in live.windows(2) {
-                prop_assert!(pair[0].host_address() + pair[0].size() <= pair[1].host_address());
-            }
-        }
-    }
-
-    #[test]
-    fn impossible_sizes_are_errors() {
-        let space = AddressSpace::new(Vec::new());
-        for (size, alignment) in [
-            (0, 1),
-            (usize::MAX, 1),
-            (usize::MAX - 8191, 1 << 20),
-            (1 << 60, 1),
-        ] {
-            let outcome = space.allocate_shared(size, alignment, Coherence::Coarse);
-            assert!(matches!(outcome, Err(Error::HostMemory(_))), "{size}");
-        }
     }
 }

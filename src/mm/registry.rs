@@ -3,38 +3,107 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-
 use super::Allocation;
-use crate::hw::GpuAddress;
 
 /// The allocations that the application has not freed.
 #[derive(Default)]
-pub struct Registry(RwLock<BTreeMap<GpuAddress, Arc<Allocation>>>);
+pub struct Registry {
+    alone: BTreeMap<u64, Arc<Allocation>>,
+    /// By address. There are few, and finding a slot in one takes a division.
+    slabs: Vec<SlabIndex>,
+}
+
+struct SlabIndex {
+    start: u64,
+    end: u64,
+    slot_size: u32,
+    slots: Vec<Option<Arc<Allocation>>>,
+    /// The slots that are full, or lent out. They keep the slab, and so its addresses.
+    occupied: usize,
+}
 
 impl Registry {
-    pub fn insert(&self, allocation: Arc<Allocation>) {
-        self.0.write().insert(allocation.address(), allocation);
+    pub fn insert(&mut self, allocation: Arc<Allocation>) {
+        let address = allocation.address().0;
+        let Some(slab) = &allocation.slab else {
+            self.alone.insert(address, allocation);
+            return;
+        };
+        let start = slab.block.address.0;
+        let position = self.slabs.partition_point(|index| index.start < start);
+        if self.slabs.get(position).is_none_or(|at| at.start != start) {
+            let index = SlabIndex {
+                start,
+                end: start + slab.block.size as u64,
+                slot_size: slab.slot_size as u32,
+                slots: Vec::new(),
+                occupied: 0,
+            };
+            self.slabs.insert(position, index);
+        }
+        let index = &mut self.slabs[position];
+        let slot = index.slot_of(address);
+        if index.slots.len() <= slot {
+            index.slots.resize(slot + 1, None);
+        }
+        index.slots[slot] = Some(allocation);
+        index.occupied += 1;
     }
 
-    /// Takes out the allocation that starts at `address`, and with that out of every pointer set.
-    pub fn retire(&self, address: GpuAddress) -> Option<Arc<Allocation>> {
-        self.0
-            .write()
-            .remove(&address)
-            .inspect(|allocation| allocation.retire())
+    /// Takes out the allocation that starts at `address`. `restore` or `release` must follow.
+    pub fn lend(&mut self, address: u64) -> Option<Arc<Allocation>> {
+        match self.slab_at(address) {
+            Some(position) => {
+                let index = &mut self.slabs[position];
+                let slot = index.slot_of(address);
+                (index.slots.get_mut(slot)?).take_if(|held| held.address().0 == address)
+            }
+            None => self.alone.remove(&address),
+        }
     }
 
-    /// The allocation that holds the byte at `address`, and the byte's offset.
-    pub fn containing(&self, address: GpuAddress) -> Option<(Arc<Allocation>, usize)> {
-        self.reaching(address)
-            .filter(|(allocation, offset)| *offset < allocation.size())
+    /// Puts an allocation back that was lent from a slab.
+    pub fn restore(&mut self, allocation: Arc<Allocation>) {
+        let address = allocation.address().0;
+        let position = self.slab_at(address).expect("a lent slot keeps its index");
+        let index = &mut self.slabs[position];
+        let slot = index.slot_of(address);
+        index.slots[slot] = Some(allocation);
     }
 
-    /// Like `containing`, but a pointer just past the end counts too, as it does in C.
-    pub fn reaching(&self, address: GpuAddress) -> Option<(Arc<Allocation>, usize)> {
-        let allocations = self.0.read();
-        let (_, allocation) = allocations.range(..=address).next_back()?;
-        Some((allocation.clone(), allocation.offset_of(address)?))
+    /// Gives up a lent allocation for good.
+    pub fn release(&mut self, allocation: &Allocation) {
+        if let Some(position) = self.slab_at(allocation.address().0) {
+            self.slabs[position].occupied -= 1;
+            if self.slabs[position].occupied == 0 {
+                self.slabs.remove(position);
+            }
+        }
+    }
+
+    /// The allocation that holds the byte at `address`.
+    pub fn containing(&self, address: u64) -> Option<&Arc<Allocation>> {
+        let nearest = match self.slab_at(address).map(|position| &self.slabs[position]) {
+            Some(index) => index.slots.get(index.slot_of(address))?.as_ref()?,
+            None => self.alone.range(..=address).next_back()?.1,
+        };
+        nearest.addresses().contains(&address).then_some(nearest)
+    }
+
+    /// Those of one block are together.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        let packed = self.slabs.iter().flat_map(|index| &index.slots).flatten();
+        packed.chain(self.alone.values())
+    }
+
+    fn slab_at(&self, address: u64) -> Option<usize> {
+        let position = self.slabs.partition_point(|index| index.end <= address);
+        (self.slabs.get(position)?.start <= address).then_some(position)
+    }
+}
+
+impl SlabIndex {
+    fn slot_of(&self, address: u64) -> usize {
+        ((address - self.start) as u32 / self.slot_size) as usize
     }
 }

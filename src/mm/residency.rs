@@ -1,16 +1,17 @@
-//! The memory that a submission may touch.
+//! The blocks that a submission may touch.
 
+use std::collections::HashSet;
 use std::fmt;
-use std::sync::Arc;
 
-use super::Allocation;
-use crate::hw::BoHandle;
+use super::{Backing, Block};
+use crate::hw::{BoHandle, GpuAddress};
 
-/// Why an allocation is resident.
+/// Why memory is resident.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Argument(usize),
     ExecInfo,
+    Everything,
     Code,
     Scratch,
     Printf,
@@ -22,6 +23,7 @@ impl fmt::Display for Reason {
         match self {
             Self::Argument(index) => write!(f, "argument {index}"),
             Self::ExecInfo => f.write_str("exec-info set"),
+            Self::Everything => f.write_str("RESCL_RESIDENCY=all"),
             Self::Code => f.write_str("code"),
             Self::Scratch => f.write_str("scratch"),
             Self::Printf => f.write_str("printf buffer"),
@@ -30,88 +32,59 @@ impl fmt::Display for Reason {
     }
 }
 
-/// Distinct allocations in address order, each with the first reason given for it. None of
-/// them can be unmapped or reused while the set lives.
+/// Distinct blocks on one device, each with the first reason given for it. The launches hold them.
 #[derive(Default)]
-pub struct ResidencySet(Vec<(Arc<Allocation>, Reason)>);
-
-impl ResidencySet {
-    pub fn entries(&self) -> &[(Arc<Allocation>, Reason)] {
-        &self.0
-    }
-
-    pub fn contains(&self, allocation: &Allocation) -> bool {
-        let address = |(listed, _): &(Arc<Allocation>, Reason)| listed.address();
-        self.0
-            .binary_search_by_key(&allocation.address(), address)
-            .is_ok()
-    }
-
-    /// The list for a submission to `device`.
-    pub fn handles(&self, device: usize) -> Vec<BoHandle> {
-        self.0
-            .iter()
-            .map(|(allocation, _)| allocation.handle(device))
-            .collect()
-    }
+pub struct ResidencyList {
+    handles: Vec<BoHandle>,
+    entries: Vec<(GpuAddress, usize, Backing, Reason)>,
+    listed: HashSet<BoHandle>,
+    system_bytes: u64,
 }
 
-impl Extend<(Arc<Allocation>, Reason)> for ResidencySet {
-    fn extend<T: IntoIterator<Item = (Arc<Allocation>, Reason)>>(&mut self, entries: T) {
-        self.0.extend(entries);
-        // The stable sort merges runs that are in order already, as a pointer set is, and keeps
-        // the first reason first.
-        self.0.sort_by_key(|(allocation, _)| allocation.address());
-        self.0.dedup_by_key(|(allocation, _)| allocation.address());
+impl ResidencyList {
+    pub fn clear(&mut self) {
+        self.handles.clear();
+        self.entries.clear();
+        self.listed.clear();
+        self.system_bytes = 0;
     }
-}
 
-impl fmt::Display for ResidencySet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|(allocation, reason)| {
-            let (address, size) = (allocation.address(), allocation.size());
-            writeln!(f, "  {address:#18} {size:>11} bytes  {reason}")
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::mm::address_space::unmapped_allocations;
-
-    proptest! {
-        #![proptest_config(crate::mm::seeded())]
-
-        #[test]
-        fn lists_each_allocation_once_with_its_first_reason_and_keeps_it_alive(
-            batches in prop::collection::vec(prop::collection::vec(0..24usize, 0..30), 0..5),
-        ) {
-            let allocations = unmapped_allocations(&[1; 24]);
-            let mut set = ResidencySet::default();
-            let mut expected = BTreeMap::new();
-            let mut reasons = (0..).map(Reason::Argument);
-            for batch in batches {
-                let picked = batch.iter().map(|&which| allocations[which].clone());
-                let entries: Vec<_> = picked.zip(&mut reasons).collect();
-                for (allocation, reason) in &entries {
-                    expected.entry(allocation.address()).or_insert(*reason);
-                }
-                set.extend(entries);
-            }
-            let listed: Vec<_> = set.entries().iter().map(|(a, reason)| (a.address(), *reason)).collect();
-            prop_assert_eq!(listed, Vec::from_iter(expected.clone()));
-
-            let watched: Vec<_> = allocations.into_iter().map(|a| (a.address(), Arc::downgrade(&a))).collect();
-            for (address, allocation) in &watched {
-                prop_assert_eq!(allocation.strong_count() > 0, expected.contains_key(address));
-            }
-            drop(set);
-            prop_assert!(watched.iter().all(|(_, allocation)| allocation.strong_count() == 0));
+    pub fn add(&mut self, block: &Block, device: usize, reason: Reason) {
+        // Most launches need what the ones before did, and a short scan beats hashing.
+        const SCANNED: usize = 8;
+        if let Some(handle) = block.handle(device)
+            && !self
+                .handles
+                .iter()
+                .take(SCANNED)
+                .any(|&seen| seen == handle)
+            && self.listed.insert(handle)
+        {
+            self.handles.push(handle);
+            (self.entries).push((block.address, block.size, block.backing, reason));
+            self.system_bytes += block.system_bytes();
         }
+    }
+
+    pub fn handles(&self) -> &[BoHandle] {
+        &self.handles
+    }
+
+    pub fn system_bytes(&self) -> u64 {
+        self.system_bytes
+    }
+}
+
+impl fmt::Display for ResidencyList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (address, size, backing, reason) in &self.entries {
+            let place = match backing {
+                Backing::Video => "VRAM",
+                Backing::Gtt => "GTT",
+                Backing::Userptr | Backing::Faulted => "userptr",
+            };
+            writeln!(f, "  {address:#18} {size:>11} bytes  {place:<7}  {reason}")?;
+        }
+        Ok(())
     }
 }

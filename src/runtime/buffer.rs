@@ -1,25 +1,33 @@
 //! Buffers and sub-buffers: named parts of allocations.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::destructors::Destructors;
-use super::{Context, DeviceMemory, Error, Place, Result, ensure, error};
+use super::{Context, DeviceMemory, Error, Place, Result, Transfer, Uploader, ensure, error};
 use crate::hw::GpuAddress;
-use crate::mm::{self, Allocation};
+use crate::mm::{self, Allocation, Purpose};
 
-/// Where a new buffer's bytes come from.
-pub enum Contents<'a> {
-    Undefined,
-    CopyOf(&'a [u8]),
-    /// The application's memory itself, which may be SVM.
-    InPlace {
-        address: usize,
-        kernels_write: bool,
+/// Of every buffer and sub-buffer: the size of a `long16`.
+pub const BASE_ALIGNMENT: usize = 128;
+
+pub struct BufferSpec {
+    pub size: usize,
+    pub kernels_write: bool,
+    pub origin: Origin,
+}
+
+/// Where a new buffer's memory and bytes come from.
+pub enum Origin {
+    New {
+        is_in_host_memory: bool,
+        copy_of: Option<usize>,
     },
+    /// The application's memory itself, which may be SVM.
+    InPlace(usize),
 }
 
 pub struct Buffer {
@@ -27,6 +35,7 @@ pub struct Buffer {
     offset: usize,
     size: usize,
     is_svm: bool,
+    kernels_write: bool,
     /// After `allocation`: a callback may free memory that the GPU had mapped.
     pub destructors: Destructors,
     _parent: Option<Arc<Buffer>>,
@@ -34,31 +43,41 @@ pub struct Buffer {
 
 impl Buffer {
     /// # Safety
-    /// Memory used in place must stay valid until the buffer's destructors run.
-    pub unsafe fn new(context: &Context, size: usize, contents: Contents<'_>) -> Result<Arc<Self>> {
-        let fresh = || context.memory.allocate_buffer(size).map_err(no_memory);
-        let (allocation, svm_offset) = match contents {
-            Contents::Undefined => (fresh()?, None),
-            Contents::CopyOf(bytes) => {
-                let allocation = fresh()?;
-                // SAFETY: nothing else knows the allocation yet.
-                unsafe { allocation.write(0, bytes) };
-                (allocation, None)
-            }
-            Contents::InPlace {
-                address,
-                kernels_write,
+    /// Memory that is copied must be readable. Memory used in place must stay valid until the
+    /// buffer's destructors run.
+    pub unsafe fn new(
+        context: &Arc<Context>,
+        uploader: &Uploader,
+        spec: BufferSpec,
+    ) -> Result<Arc<Self>> {
+        let size = spec.size;
+        let (allocation, svm_offset, content) = match spec.origin {
+            Origin::New {
+                is_in_host_memory,
+                copy_of,
             } => {
-                match context.svm.containing(GpuAddress(address as u64)) {
-                    Some((allocation, offset)) => (allocation, Some(offset)),
-                    None => {
-                        // SAFETY: the caller's promise.
-                        let imported =
-                            unsafe { context.memory.import(address, size, kernels_write) };
-                        (imported.map_err(bad_host_memory)?, None)
-                    }
-                }
+                let content = copy_of.map(|address| context.locate(address, size));
+                let content = content.transpose().map_err(bad_host_pointer)?;
+                let purpose = match is_in_host_memory {
+                    true => Purpose::HostBuffer,
+                    false => Purpose::Buffer,
+                };
+                let request = context.request(purpose, size, BASE_ALIGNMENT);
+                let allocation = context.buffers.allocate(&context.memory, request);
+                (allocation.map_err(no_memory)?, None, content)
             }
+            Origin::InPlace(address) => match context.svm.containing(GpuAddress(address as u64)) {
+                Some((allocation, offset)) => (allocation, Some(offset), None),
+                None => {
+                    context.locate(address, size).map_err(bad_host_pointer)?;
+                    // SAFETY: the caller's promise.
+                    let imported =
+                        unsafe { context.memory.import(address, size, spec.kernels_write) };
+                    let imported = imported.map_err(no_memory)?;
+                    let content = imported.is_mirrored().then_some(Place::Host(address));
+                    (imported, None, content)
+                }
+            },
         };
         let offset = svm_offset.unwrap_or(0);
         let room = allocation.size() - offset;
@@ -67,14 +86,22 @@ impl Buffer {
             CL_INVALID_BUFFER_SIZE,
             "{size} bytes asked for, but the SVM allocation has {room} from host_ptr on"
         );
-        Ok(Arc::new(Self {
+        let buffer = Arc::new(Self {
             allocation,
             offset,
             size,
             is_svm: svm_offset.is_some(),
+            kernels_write: spec.kernels_write,
             destructors: Destructors::default(),
             _parent: None,
-        }))
+        });
+        if let (Some(debugger), None) = (&context.debugger, svm_offset) {
+            debugger.allocated(&buffer.allocation);
+        }
+        if let Some(content) = content {
+            uploader.run(context, Transfer::linear(content, buffer.place(0), size))?;
+        }
+        Ok(buffer)
     }
 
     pub fn sub_buffer(self: &Arc<Self>, origin: usize, size: usize) -> Arc<Self> {
@@ -84,9 +111,30 @@ impl Buffer {
             offset: self.offset + origin,
             size,
             is_svm: self.is_svm,
+            kernels_write: self.kernels_write,
             destructors: Destructors::default(),
             _parent: Some(self.clone()),
         })
+    }
+
+    /// The application has let go of it, though commands may still hold it.
+    pub fn note_release(&self, context: &Context) {
+        if let (Some(debugger), false, None) = (&context.debugger, self.is_svm, &self._parent) {
+            debugger.released(&self.allocation);
+        }
+    }
+
+    pub(super) fn allocation(&self) -> &Arc<Allocation> {
+        &self.allocation
+    }
+
+    /// Offsets in its allocation.
+    pub(super) fn range(&self) -> Range<usize> {
+        self.offset..self.offset + self.size
+    }
+
+    pub(super) fn kernels_write(&self) -> bool {
+        self.kernels_write
     }
 
     pub fn size(&self) -> usize {
@@ -115,7 +163,7 @@ impl Buffer {
         Place::Device(self.memory(offset))
     }
 
-    pub(super) fn memory(self: &Arc<Self>, offset: usize) -> DeviceMemory {
+    pub fn memory(self: &Arc<Self>, offset: usize) -> DeviceMemory {
         DeviceMemory {
             allocation: self.allocation.clone(),
             offset: self.offset + offset,
@@ -125,25 +173,18 @@ impl Buffer {
 }
 
 fn no_memory(cause: mm::Error) -> Error {
-    error!(CL_MEM_OBJECT_ALLOCATION_FAILURE, "{cause}")
+    match cause {
+        mm::Error::Unreadable => error!(CL_INVALID_HOST_PTR, "{cause}"),
+        mm::Error::ReadOnly => error!(
+            CL_INVALID_HOST_PTR,
+            "host_ptr is read-only, but the buffer is not CL_MEM_READ_ONLY"
+        ),
+        _ => error!(CL_MEM_OBJECT_ALLOCATION_FAILURE, "{cause}"),
+    }
 }
 
-fn bad_host_memory(cause: mm::Error) -> Error {
-    match &cause {
-        mm::Error::Kernel(refusal) if refusal.errno == Errno::EFAULT => {
-            error!(
-                CL_INVALID_HOST_PTR,
-                "part of host_ptr is unmapped, or is device memory"
-            )
-        }
-        mm::Error::Kernel(refusal) if refusal.errno == Errno::EPERM => {
-            error!(
-                CL_INVALID_HOST_PTR,
-                "host_ptr is read-only, but the buffer is not CL_MEM_READ_ONLY"
-            )
-        }
-        _ => no_memory(cause),
-    }
+fn bad_host_pointer(cause: Error) -> Error {
+    error!(CL_INVALID_HOST_PTR, "{}", cause.reason)
 }
 
 type StartAndEnd = (GpuAddress, GpuAddress);
@@ -171,6 +212,14 @@ impl Context {
                 buffers.remove(&range);
             }
         });
+    }
+
+    /// The memory of the published buffers.
+    pub(super) fn addressed_allocations(&self) -> Vec<Arc<Allocation>> {
+        // A buffer that goes while it is held here takes the lock in its destructor.
+        let all: Vec<_> = (self.addressed_buffers.0.lock().values().flatten().cloned()).collect();
+        let live = all.iter().filter_map(Weak::upgrade);
+        live.map(|buffer| buffer.allocation.clone()).collect()
     }
 
     /// The published buffer that `address` is in, and the offset in it.

@@ -3,17 +3,28 @@
 use std::sync::OnceLock;
 
 use super::buffer::AddressedBuffers;
+use super::debug::Debugger;
 use super::destructors::Destructors;
+use super::settings::SETTINGS;
 use super::{Device, Error, Result, error};
-use crate::mm::{AddressSpace, Registry};
+use crate::compiler::{Binary, Target};
+use crate::hw::{self, Backend};
+use crate::mm::{AddressSpace, BufferHeap, Purpose, Request, SvmHeap};
 
 pub type ErrorCallback = Box<dyn Fn(&str) + Send + Sync>;
 
 pub struct Context {
     /// Throughout the runtime, a `device: usize` is a position in this list.
     devices: Vec<&'static Device>,
-    pub(super) svm: Registry,
+    targets: Vec<Target>,
+    /// By device. Compiled on first use; `None` if that failed.
+    pub(super) transfer_kernels: Vec<OnceLock<Option<Binary>>>,
+    max_allocation: u64,
+    pub(super) svm: SvmHeap,
+    pub(super) buffers: BufferHeap,
     pub(super) addressed_buffers: AddressedBuffers,
+    /// Present under RESCL_CHECK or RESCL_TRACE.
+    pub(super) debugger: Option<Debugger>,
     pub(super) memory: AddressSpace,
     loss: OnceLock<String>,
     on_error: Option<ErrorCallback>,
@@ -23,20 +34,29 @@ pub struct Context {
 
 impl Context {
     pub fn new(devices: Vec<&'static Device>, on_error: Option<ErrorCallback>) -> Result<Self> {
-        let vms = devices.iter().map(|device| device.gpu.create_vm());
-        let memory = AddressSpace::new(vms.collect::<crate::hw::Result<_>>()?);
-        for device in devices.iter().filter(|device| !device.gpu.reports_faults) {
+        let gpus: Vec<_> = devices.iter().map(|device| &device.gpu).collect();
+        let vms = hw::create_vms(&gpus)?;
+        let backend = vms[0].abilities().backend;
+        for gpu in (gpus.iter()).filter(|gpu| backend == Backend::Drm && !gpu.reports_faults) {
             tracing::warn!(
                 "{}: kernels before Linux 6.7 do not report GPU page faults, so a command that \
                  faults can end as CL_COMPLETE; look in dmesg",
-                device.gpu.node.display()
+                gpu.node.display()
             );
         }
+        let targets = (devices.iter().zip(&vms))
+            .map(|(device, vm)| device.target(vm.abilities().xnack))
+            .collect();
         Ok(Self {
-            devices,
-            svm: Registry::default(),
+            targets,
+            transfer_kernels: devices.iter().map(|_| OnceLock::new()).collect(),
+            max_allocation: (gpus.iter().map(|gpu| gpu.max_allocation_bytes).min()).unwrap_or(0),
+            svm: SvmHeap::default(),
+            buffers: BufferHeap::default(),
             addressed_buffers: AddressedBuffers::default(),
-            memory,
+            debugger: Debugger::if_wanted(&gpus, backend),
+            memory: AddressSpace::new(vms, &devices[0].video_budget, SETTINGS.check),
+            devices,
             loss: OnceLock::new(),
             on_error,
             destructors: Destructors::default(),
@@ -47,25 +67,57 @@ impl Context {
         &self.devices
     }
 
+    /// What code is built for here. That includes the XNACK mode, which only a context settles.
+    pub fn target(&self, device: usize) -> &Target {
+        &self.targets[device]
+    }
+
     /// The largest allocation that every device takes.
     pub fn max_allocation(&self) -> u64 {
-        let limits = self
-            .devices
-            .iter()
-            .map(|device| device.gpu.max_allocation_bytes);
-        limits.min().unwrap_or(0)
+        self.max_allocation
+    }
+
+    pub fn has_system_svm(&self) -> bool {
+        self.memory.has_system_svm()
+    }
+
+    pub(super) fn request(&self, purpose: Purpose, size: usize, alignment: usize) -> Request {
+        let may_mirror = matches!(purpose, Purpose::CoarseSvm | Purpose::Buffer)
+            && matches!(self.devices[..], [only] if only.gpu.video_memory_bytes > 0)
+            && SETTINGS.use_video_memory
+            && !SETTINGS.check
+            // Only a kernel can copy to and from a mirror.
+            && self.transfer_binary(0).is_some();
+        Request {
+            purpose,
+            size,
+            alignment,
+            may_mirror,
+        }
     }
 
     /// Records that work was lost. Memory may now hold anything, and the kernel cannot tell a
-    /// second page fault from the first, so no later command of this context succeeds.
-    pub(super) fn lose(&self, reason: String) -> Error {
-        if self.loss.set(reason.clone()).is_ok() {
-            tracing::error!("{reason}\nthe context is lost: its remaining commands will fail");
+    /// second page fault from the first, so no later command of this context succeeds. For the
+    /// first loss only, `report` prints the cause and returns it.
+    pub(super) fn lose_with(&self, report: impl FnOnce() -> String) {
+        let mut is_first = false;
+        let reason = self.loss.get_or_init(|| {
+            is_first = true;
+            report()
+        });
+        if is_first {
+            tracing::error!("the context is lost: its remaining commands will fail");
             if let Some(on_error) = &self.on_error {
-                on_error(&reason);
+                on_error(reason);
             }
         }
-        lost(&reason)
+    }
+
+    pub(super) fn lose(&self, reason: String) {
+        self.lose_with(|| {
+            tracing::error!("{reason}");
+            reason
+        });
     }
 
     pub fn check_not_lost(&self) -> Result<()> {

@@ -1,11 +1,10 @@
 //! What the driver offers on a GPU.
 
-use std::sync::OnceLock;
-
 use opencl_sys::*;
 
-use crate::compiler::{Binary, Target};
+use crate::compiler::Target;
 use crate::hw::{self, Gpu};
+use crate::mm::VideoBudget;
 
 /// Each with the patch level of its version, 1.0.
 const EXTENSIONS: &[(&str, u32)] = &[
@@ -44,9 +43,7 @@ pub const PRINTF_BUFFER_BYTES: usize = 4 << 20;
 
 pub struct Device {
     pub gpu: Gpu,
-    target: Target,
-    /// Compiled on first use; `None` if that failed.
-    pub(super) transfer_kernels: OnceLock<Option<Binary>>,
+    pub(super) video_budget: VideoBudget,
 }
 
 impl Device {
@@ -61,48 +58,45 @@ impl Device {
 
     fn new(gpu: Gpu) -> Self {
         tracing::debug!("found {gpu}");
+        let node = gpu.node.display();
         if !gpu.host_atomics {
-            let node = gpu.node.display();
             tracing::info!("{node}: no SVM atomics: KFD's topology shows no PCIe atomics for it");
         }
-        let target = Target {
-            processor: gpu.chip.processor,
-            wave_size: gpu.chip.family.wave_size,
-            uncached_buffers: gpu.chip.family.never_caches_host_memory,
-            extensions: extensions(&gpu).map(|(name, _)| name).collect(),
-            features: LANGUAGE_FEATURES.to_vec(),
-        };
+        if let Err(reason) = gpu.system_svm() {
+            tracing::info!("{node}: no fine-grain system SVM: {reason}");
+        }
         Self {
+            video_budget: VideoBudget::new(gpu.video_memory_bytes),
             gpu,
-            target,
-            transfer_kernels: OnceLock::new(),
         }
     }
 
-    pub fn target(&self) -> &Target {
-        &self.target
+    pub(super) fn target(&self, xnack: Option<bool>) -> Target {
+        let chip = self.gpu.chip;
+        Target {
+            processor: chip.processor,
+            xnack,
+            wave_size: chip.family.wave_size,
+            uncached_buffers: chip.family.never_caches_host_memory,
+            extensions: self.extensions().map(|(name, _)| name).collect(),
+            features: LANGUAGE_FEATURES.to_vec(),
+        }
     }
 
     /// Names and patch levels.
     pub fn extensions(&self) -> impl Iterator<Item = (&'static str, u32)> {
-        extensions(&self.gpu)
+        let pci = (PCI_EXTENSIONS.iter()).filter(|_| self.gpu.pci_address.is_some());
+        EXTENSIONS.iter().chain(pci).copied()
     }
 
     pub fn svm_capabilities(&self) -> cl_device_svm_capabilities {
-        let atomics = if self.gpu.host_atomics {
-            CL_DEVICE_SVM_ATOMICS
-        } else {
-            0
-        };
-        CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER | atomics
+        let mut capabilities = CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER;
+        if self.gpu.host_atomics {
+            capabilities |= CL_DEVICE_SVM_ATOMICS;
+        }
+        if self.gpu.system_svm().is_ok() {
+            capabilities |= CL_DEVICE_SVM_FINE_GRAIN_SYSTEM;
+        }
+        capabilities
     }
-
-    pub fn has_system_svm(&self) -> bool {
-        self.svm_capabilities() & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0
-    }
-}
-
-fn extensions(gpu: &Gpu) -> impl Iterator<Item = (&'static str, u32)> {
-    let pci = PCI_EXTENSIONS.iter().filter(|_| gpu.pci_address.is_some());
-    EXTENSIONS.iter().chain(pci).copied()
 }

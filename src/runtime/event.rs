@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use opencl_sys::{CL_COMPLETE, CL_QUEUED, CL_RUNNING, CL_SUBMITTED, cl_int};
 use parking_lot::{Condvar, Mutex};
@@ -14,6 +15,8 @@ type Callback = Box<dyn FnOnce(cl_int) + Send>;
 pub struct Event {
     state: Mutex<State>,
     settled: Condvar,
+    /// The lane that has its command, and how many steps have ended there when it has.
+    place: OnceLock<(u64, u64)>,
 }
 
 struct State {
@@ -60,6 +63,7 @@ impl Event {
         Self {
             state: Mutex::new(state),
             settled: Condvar::new(),
+            place: OnceLock::new(),
         }
     }
 
@@ -71,11 +75,20 @@ impl Event {
         self.state.lock().times
     }
 
+    pub(super) fn place(&self, lane: u64, position: u64) {
+        let _ = self.place.set((lane, position));
+    }
+
+    pub(super) fn position_in(&self, lane: u64) -> Option<u64> {
+        let (own, position) = *self.place.get()?;
+        (own == lane).then_some(position)
+    }
+
     pub(super) fn is_settled(&self) -> bool {
         self.state.lock().is_settled
     }
 
-    /// Moves to a later status and runs the callbacks that are due. False if it had ended.
+    /// Moves to a later status and runs the callbacks that are due. False if it was there.
     pub fn advance(&self, status: cl_int) -> bool {
         self.advance_timed(status, None)
     }
@@ -83,13 +96,13 @@ impl Event {
     /// Like `advance`. `on_device` replaces the host's idea of when the command ran.
     pub(super) fn advance_timed(&self, status: cl_int, on_device: Option<Range<u64>>) -> bool {
         let mut state = self.state.lock();
-        if state.status <= CL_COMPLETE {
+        if state.status <= CL_COMPLETE.max(status) {
             return false;
         }
         state.status = status;
         let times = &mut state.times;
         match (status, on_device) {
-            (CL_SUBMITTED, _) => times.submitted = now(),
+            (CL_SUBMITTED, _) => [times.submitted, times.started] = [now(); 2],
             (CL_RUNNING, _) => times.started = now(),
             (_, None) => times.ended = now(),
             // Two clocks cannot be read at one instant: keep the order that is known.
@@ -136,6 +149,11 @@ impl Event {
         self.settled.wait_while(&mut state, |state| !is_over(state));
         state.status
     }
+}
+
+/// Whether this thread is in an event's callback.
+pub(super) fn in_callback() -> bool {
+    IN_CALLBACK.get()
 }
 
 fn call(callback: Callback, trigger: cl_int, status: cl_int) {

@@ -5,17 +5,23 @@ use crate::compiler::{HiddenKind, KernelInfo};
 use crate::hw::GpuAddress;
 
 /// The kernel argument segment.
+#[derive(Default)]
 pub struct Kernarg(Vec<u8>);
 
 impl Kernarg {
-    /// A segment with the hidden arguments filled in and the others zero.
-    pub fn new(
+    /// Makes it this kernel's segment, of zeros.
+    pub fn clear(&mut self, info: &KernelInfo) {
+        self.0.clear();
+        self.0.resize(info.kernarg_size as usize, 0);
+    }
+
+    pub fn put_hidden(
+        &mut self,
         info: &KernelInfo,
         grid: &Grid,
         dynamic_lds_bytes: u32,
         printf: Option<GpuAddress>,
-    ) -> Self {
-        let mut segment = Self(vec![0; info.kernarg_size as usize]);
+    ) {
         for hidden in &info.hidden_args {
             let value = match hidden.kind {
                 // Whole groups only: the partial one is the remainder.
@@ -28,9 +34,8 @@ impl Kernarg {
                 HiddenKind::DynamicLdsSize => dynamic_lds_bytes.into(),
                 HiddenKind::Unused => continue,
             };
-            segment.put_integer(hidden.offset, hidden.size, value);
+            self.put_integer(hidden.offset, hidden.size, value);
         }
-        segment
     }
 
     pub fn put(&mut self, offset: u32, bytes: &[u8]) {
@@ -39,6 +44,11 @@ impl Kernarg {
 
     pub fn put_integer(&mut self, offset: u32, size: u32, value: u64) {
         self.put(offset, &value.to_le_bytes()[..size as usize]);
+    }
+
+    pub fn pointer(&self, offset: u32) -> u64 {
+        let bytes = self.0[offset as usize..].first_chunk();
+        bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -53,7 +63,7 @@ pub fn dispatch_packet(
     private_bytes: u32,
     lds_bytes: u32,
     arguments: GpuAddress,
-) -> Vec<u8> {
+) -> [u8; 64] {
     const KERNEL_DISPATCH: u32 = 2;
     let [x, y, z] = grid.local;
     let (header, sizes) = (KERNEL_DISPATCH | grid.dimensions << 16, [x | y << 16, z]);
@@ -67,9 +77,8 @@ pub fn dispatch_packet(
         &arguments.halves(),
         &reserved_and_signal,
     ];
-    dwords
-        .concat()
-        .into_iter()
-        .flat_map(u32::to_le_bytes)
-        .collect()
+    let mut packet = [0; 64];
+    let slots = packet.as_chunks_mut().0.iter_mut();
+    (slots.zip(dwords.into_iter().flatten())).for_each(|(slot, dword)| *slot = dword.to_le_bytes());
+    packet
 }

@@ -2,15 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
+use super::exec_info::{DevicePointers, SvmPointers};
+use super::launch::place_local;
 use super::{Buffer, Context, DeviceMemory, KernelCode, Program, Result, ensure, error};
-use crate::compiler::{ArgKind, KernelInfo};
+use crate::compiler::KernelInfo;
 use crate::hw::GpuAddress;
-use crate::mm::PointerSet;
-
-/// Entries of a submission's list that a pointer set must leave for arguments and the driver.
-const RESERVED_LIST_ENTRIES: usize = 72;
-/// How many stray pointers one call names in the log.
-const STRAYS_LOGGED: usize = 16;
 
 #[derive(Clone)]
 pub enum Argument {
@@ -24,7 +20,10 @@ pub enum Argument {
         offset: usize,
     },
     /// For the driver's own kernels.
-    Memory(DeviceMemory),
+    Memory {
+        memory: DeviceMemory,
+        is_written: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -33,10 +32,11 @@ pub struct Kernel {
     /// By device. At least one is present, and all take the same arguments.
     code: Vec<Option<KernelCode>>,
     pub(super) arguments: Vec<Option<Argument>>,
-    pub(super) svm_pointers: Arc<PointerSet>,
-    pub(super) device_pointers: Arc<[Weak<Buffer>]>,
+    pub(super) svm_pointers: Option<Arc<SvmPointers>>,
+    pub(super) device_pointers: Option<Arc<DevicePointers>>,
     /// CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM. Unset, it follows the device.
     pub(super) uses_system_svm: Option<bool>,
+    pub(super) is_the_drivers: bool,
     _attachment: Arc<()>,
 }
 
@@ -60,9 +60,10 @@ impl Kernel {
             context: program.context.clone(),
             code,
             arguments: vec![None; signature.len()],
-            svm_pointers: Arc::default(),
-            device_pointers: Arc::default(),
+            svm_pointers: None,
+            device_pointers: None,
             uses_system_svm: None,
+            is_the_drivers: false,
             _attachment: attachment,
         })
     }
@@ -90,105 +91,22 @@ impl Kernel {
         self.arguments[index] = Some(argument);
     }
 
-    /// The LDS offset of each `local` argument, 0 for the others, and the total with the
-    /// kernel's own. Arguments that are not set take none.
-    pub fn local_memory(&self, code: &KernelCode) -> (Vec<u64>, u64) {
+    /// Like `set_argument` with `Bytes`, but reuses the last value's memory.
+    pub fn set_bytes(&mut self, index: usize, value: &[u8]) {
+        match &mut self.arguments[index] {
+            Some(Argument::Bytes(bytes)) => value.clone_into(bytes),
+            other => *other = Some(Argument::Bytes(value.to_vec())),
+        }
+    }
+
+    /// The LDS that a work-group needs. Arguments that are not set take none.
+    pub fn local_memory(&self, code: &KernelCode) -> u64 {
         let mut end = u64::from(code.info().descriptor.group_segment_size);
-        let place = |(declared, given): (&crate::compiler::Arg, &Option<Argument>)| {
-            let (ArgKind::Local { align }, Some(Argument::Local(size))) = (declared.kind, given)
-            else {
-                return 0;
-            };
-            // A `local void *` or `local char *` is often cast to something wider.
-            let start = end
-                .checked_next_multiple_of(align.max(16).into())
-                .unwrap_or(u64::MAX);
-            end = start.saturating_add(*size as u64);
-            start
-        };
-        let offsets = code
-            .info()
-            .args
-            .iter()
-            .zip(&self.arguments)
-            .map(place)
-            .collect();
-        (offsets, end)
-    }
-
-    /// CL_KERNEL_EXEC_INFO_SVM_PTRS
-    pub fn set_svm_pointers(&mut self, pointers: Vec<GpuAddress>) -> Result<()> {
-        let (set, strays) = PointerSet::resolve(pointers, &self.context.svm)?;
-        self.check_list_room(set.named())?;
-        self.log_strays(&strays, "SVM allocation");
-        self.svm_pointers = Arc::new(set);
-        Ok(())
-    }
-
-    /// CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT
-    pub fn set_device_pointers(&mut self, pointers: Vec<GpuAddress>) -> Result<()> {
-        let (mut buffers, mut strays) = (Vec::new(), Vec::new());
-        for pointer in pointers {
-            buffers.try_reserve(1).and(strays.try_reserve(1))?;
-            match self.context.buffer_at(pointer) {
-                Some((buffer, _)) => buffers.push(Arc::downgrade(&buffer)),
-                None => strays.push(pointer),
+        for (declared, given) in code.info().args.iter().zip(&self.arguments) {
+            if let Some(Argument::Local(size)) = given {
+                place_local(&mut end, declared.kind, *size);
             }
         }
-        buffers.sort_unstable_by_key(Weak::as_ptr);
-        buffers.dedup_by_key(|buffer| buffer.as_ptr());
-        self.check_list_room(buffers.len())?;
-        self.log_strays(&strays, "buffer with a device address");
-        self.device_pointers = buffers.into();
-        Ok(())
-    }
-
-    /// CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM
-    pub fn set_uses_system_svm(&mut self, uses: bool) -> Result<()> {
-        ensure!(
-            !uses
-                || self
-                    .context
-                    .devices()
-                    .iter()
-                    .any(|device| device.has_system_svm()),
-            CL_INVALID_OPERATION,
-            "no device in the context has fine-grain system SVM"
-        );
-        self.uses_system_svm = Some(uses);
-        Ok(())
-    }
-
-    fn check_list_room(&self, allocations: usize) -> Result<()> {
-        let limits = self
-            .context
-            .devices()
-            .iter()
-            .map(|device| device.gpu.max_resident_objects);
-        let room = limits
-            .min()
-            .unwrap_or(0)
-            .saturating_sub(RESERVED_LIST_ENTRIES);
-        ensure!(
-            allocations <= room,
-            CL_OUT_OF_RESOURCES,
-            "the set names {allocations} allocations, but a submission has room for {room}"
-        );
-        Ok(())
-    }
-
-    fn log_strays(&self, strays: &[GpuAddress], expected: &str) {
-        let name = &self.info().name;
-        for stray in strays.iter().take(STRAYS_LOGGED) {
-            match stray.0 {
-                0 => tracing::info!("clSetKernelExecInfo: `{name}`: ignoring a NULL entry"),
-                _ => tracing::info!(
-                    "clSetKernelExecInfo: `{name}`: ignoring {stray:#}, which is in no {expected}"
-                ),
-            }
-        }
-        if let Some(more @ 1..) = strays.len().checked_sub(STRAYS_LOGGED) {
-            tracing::info!("clSetKernelExecInfo: `{name}`: ignoring {more} more such entries");
-        }
+        end
     }
 }

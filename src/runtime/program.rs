@@ -199,7 +199,7 @@ impl Program {
         self.begin(devices, options)?;
         let mut overall = Ok(());
         for &device in devices {
-            let Outcome { mut log, result } = step(device, self.context.devices()[device].target());
+            let Outcome { mut log, result } = step(device, self.context.target(device));
             let loaded = result.map_err(|_| failed(stage, &log)).and_then(|binary| {
                 let code = binary.code_object().cloned();
                 let module = code

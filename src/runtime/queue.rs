@@ -1,26 +1,27 @@
-//! Command queues. Each has a thread that runs its commands one at a time.
+//! Command queues: what a command waits for, and what it is made of.
 
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
 
-use opencl_sys::{CL_COMPLETE, CL_RUNNING, CL_SUBMITTED};
+use opencl_sys::{CL_COMPLETE, cl_int};
 use parking_lot::Mutex;
 
-use super::engine::Engine;
+use super::execution::{Command, Lane};
 use super::launch::Launch;
 use super::transfer_kernels::TransferKernels;
 use super::workspace::Workspace;
-use super::{Context, Event, Kernel, NdRange, Result, Transfer, ensure, error};
+use super::{Context, Event, Kernel, NdRange, Result, Transfer};
 
+// Boxing the launch would cost an allocation for each.
+#[allow(clippy::large_enum_variant)]
 pub enum Work {
-    /// Only takes its place in the order. Maps are this: the host sees all memory.
+    /// Only takes its place in the order.
     Nothing,
-    Launch(Box<Launch>),
-    HostTransfer(Transfer),
+    Launch(Launch),
+    HostTransfer(Box<Transfer>),
     Call(Box<dyn FnOnce() + Send>),
+    /// Several of the others, in order.
+    Steps(Vec<Work>),
 }
 
 /// What a command waits for besides its wait list, where the queue is out of order.
@@ -31,13 +32,14 @@ pub struct Order {
 }
 
 pub struct Queue {
-    engine: Arc<Engine>,
-    workspace: Mutex<Workspace>,
-    transfer_kernels: TransferKernels,
-    out_of_order: bool,
-    /// The thread ends when the last sender has gone, so a released queue still drains.
-    worker: Sender<Command>,
-    history: Mutex<History>,
+    pub(super) workspace: Mutex<Workspace>,
+    pub(super) transfer_kernels: TransferKernels,
+    /// `None` if the queue is in order.
+    history: Option<Mutex<History>>,
+    /// It closes when the last holder has gone, and a released queue still drains.
+    lane: Arc<Lane>,
+    pub(super) device: usize,
+    pub(super) context: Arc<Context>,
 }
 
 #[derive(Default)]
@@ -47,14 +49,6 @@ struct History {
     barrier: Option<Arc<Event>>,
 }
 
-struct Command {
-    event: Arc<Event>,
-    wait_list: Vec<Arc<Event>>,
-    work: Work,
-    /// Held here and not by the thread, so that releasing an idle queue frees all at once.
-    engine: Arc<Engine>,
-}
-
 impl Queue {
     pub fn new(
         context: Arc<Context>,
@@ -62,61 +56,64 @@ impl Queue {
         out_of_order: bool,
         profiles: bool,
     ) -> Result<Self> {
-        let engine = Arc::new(Engine::new(context, device, profiles)?);
-        let (worker, commands) = channel();
-        std::thread::Builder::new()
-            .name("rescl-queue".into())
-            .spawn(move || commands.into_iter().for_each(Command::run))
-            .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "no thread for the queue: {cause}"))?;
         Ok(Self {
-            engine,
             workspace: Mutex::default(),
             transfer_kernels: TransferKernels::default(),
-            out_of_order,
-            worker,
-            history: Mutex::default(),
+            history: out_of_order.then(Mutex::default),
+            lane: Arc::new(Lane::new(context.clone(), device, profiles)?),
+            device,
+            context,
         })
     }
 
     /// The position of its device in the context.
     pub fn device(&self) -> usize {
-        self.engine.device
+        self.device
     }
 
     /// Snapshots a kernel and gathers all that it needs to run here.
     pub fn prepare(&self, kernel: &Kernel, range: &NdRange) -> Result<Work> {
-        let launch = Launch::new(kernel, self.device(), range, &mut self.workspace.lock())?;
-        Ok(launch.map_or(Work::Nothing, |launch| Work::Launch(Box::new(launch))))
-    }
-
-    /// A transfer within device memory becomes a launch; the CPU does the others.
-    pub fn prepare_transfer(&self, transfer: Transfer) -> Result<Work> {
-        match self
-            .transfer_kernels
-            .plan(&self.engine.context, self.device(), &transfer)?
-        {
-            Some((kernel, range)) => self.prepare(&kernel, &range),
-            None => Ok(Work::HostTransfer(transfer)),
-        }
-    }
-
-    pub fn enqueue(&self, work: Work, wait_list: Vec<Arc<Event>>, order: Order) -> Arc<Event> {
-        let event = Arc::new(Event::queued());
-        let engine = self.engine.clone();
-        let command = Command {
-            event: event.clone(),
-            wait_list,
-            work,
-            engine,
+        let (workspace, storage) = (&mut self.workspace.lock(), self.lane.spare_storage());
+        let Some(mut launch) = Launch::new(kernel, self.device, range, workspace, storage)? else {
+            return Ok(Work::Nothing);
         };
-
-        let mut history = self.history.lock();
-        if !self.out_of_order {
-            history.frontier.clear();
-            history.frontier.push_back(event.clone());
-            send(&self.worker, command);
-            return event;
+        if let Some(debugger) = &self.context.debugger {
+            launch.notes = Some(debugger.launch_enqueued(kernel, &launch, self.lane.id()));
         }
+        Ok(Work::Launch(launch))
+    }
+
+    /// Gives the command's event if `is_observed`, and perhaps otherwise.
+    pub fn enqueue(
+        &self,
+        work: Work,
+        wait_list: Vec<Arc<Event>>,
+        order: Order,
+        is_observed: bool,
+    ) -> Option<Arc<Event>> {
+        let event = (is_observed || self.history.is_some()).then(|| Arc::new(Event::queued()));
+        let command = Command {
+            claim: (self.context.checker()).map(|checker| checker.claim(&work)),
+            work,
+            wait_list,
+            event: event.clone(),
+        };
+        match (&self.history, &event) {
+            (Some(history), Some(event)) => self.enqueue_unordered(history, command, event, order),
+            _ => self.lane.admit_at_pace(command),
+        }
+        event
+    }
+
+    /// The lane gets the command only when it can run, so that it holds up no other.
+    fn enqueue_unordered(
+        &self,
+        history: &Mutex<History>,
+        command: Command,
+        event: &Arc<Event>,
+        order: Order,
+    ) {
+        let mut history = history.lock();
         let mut blockers = command.wait_list.clone();
         blockers.extend(history.barrier.clone());
         if order.follows_all {
@@ -125,106 +122,65 @@ impl Queue {
         if order.precedes_all {
             history.barrier = Some(event.clone());
         }
-        while history
-            .frontier
-            .pop_front_if(|oldest| oldest.is_settled())
-            .is_some()
-        {}
-        history.frontier.push_back(event.clone());
+        let frontier = &mut history.frontier;
+        while frontier.pop_front_if(|old| old.is_settled()).is_some() {}
+        frontier.push_back(event.clone());
         drop(history);
 
-        // The thread gets the command only when it can run, so that it holds up no other.
+        // The lane keeps the order of what it has been given.
+        blockers.retain(|blocker| self.lane.position_of(blocker).is_none());
+        if blockers.is_empty() {
+            return self.lane.admit_at_pace(command);
+        }
         let held = Arc::new(Held {
             command: Mutex::new(Some(command)),
-            worker: self.worker.clone(),
+            lane: self.lane.clone(),
         });
         for blocker in blockers {
             let held = held.clone();
             blocker.on_status(CL_COMPLETE, move |_| drop(held));
         }
-        event
+    }
+
+    /// Submits what has been enqueued without waiting for more to batch it with.
+    pub fn flush(&self) {
+        self.lane.flush();
+    }
+
+    /// Waits for one of its own commands, and returns its status.
+    pub fn wait_for(&self, event: &Event) -> cl_int {
+        if self.lane.position_of(event).is_none() {
+            self.flush();
+            event.wait();
+        }
+        if let Some(position) = self.lane.position_of(event) {
+            self.lane.wait_until(position);
+        }
+        event.wait()
     }
 
     /// Waits for every command enqueued so far.
     pub fn finish(&self) -> Result<()> {
-        let frontier = self.history.lock().frontier.clone();
-        for event in frontier {
-            event.wait();
+        let frontier = (self.history.as_ref()).map(|history| history.lock().frontier.clone());
+        self.lane.finish();
+        for event in frontier.into_iter().flatten() {
+            self.wait_for(&event);
         }
-        self.engine.context.check_not_lost()
+        self.context.check_not_lost()
     }
 }
 
-/// A command that goes to the thread when the last event it waits for lets go of it.
+/// A command that goes to the lane when the last event it waits for lets go of it.
 struct Held {
     command: Mutex<Option<Command>>,
-    worker: Sender<Command>,
+    lane: Arc<Lane>,
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
         if let Some(command) = self.command.get_mut().take() {
-            send(&self.worker, command);
+            self.lane.admit(command);
+            self.lane.flush();
         }
     }
-}
-
-fn send(worker: &Sender<Command>, command: Command) {
-    assert!(
-        worker.send(command).is_ok(),
-        "the queue's thread outlives its senders"
-    );
-}
-
-impl Command {
-    fn run(self) {
-        let Self {
-            event,
-            wait_list,
-            work,
-            engine,
-        } = self;
-        let attempt = AssertUnwindSafe(|| execute(&event, wait_list, work, &engine));
-        let outcome = catch_unwind(attempt)
-            .unwrap_or_else(|_| Err(engine.context.lose("the driver panicked".into())));
-        // Everything is let go first: once the event ends, the application may expect that
-        // releasing an object frees it.
-        drop(engine);
-        match outcome {
-            Ok(on_device) => event.advance_timed(CL_COMPLETE, on_device),
-            Err(error) => {
-                tracing::debug!("a command ended with {error}");
-                event.advance(error.code)
-            }
-        };
-    }
-}
-
-/// Returns when the work ran, if the GPU timed it.
-fn execute(
-    event: &Event,
-    wait_list: Vec<Arc<Event>>,
-    work: Work,
-    engine: &Engine,
-) -> Result<Option<Range<u64>>> {
-    let worst = wait_list
-        .iter()
-        .map(|event| event.wait())
-        .min()
-        .unwrap_or(CL_COMPLETE);
-    engine.context.check_not_lost()?;
-    ensure!(
-        worst == CL_COMPLETE,
-        CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
-        "an event in its wait list ended with status {worst}"
-    );
-    event.advance(CL_SUBMITTED);
-    event.advance(CL_RUNNING);
-    match work {
-        Work::Nothing => {}
-        Work::Launch(launch) => return engine.run(&launch),
-        Work::HostTransfer(transfer) => transfer.run_on_host(),
-        Work::Call(call) => call(),
-    }
-    Ok(None)
 }

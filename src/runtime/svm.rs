@@ -2,26 +2,44 @@
 
 use super::{Context, DeviceMemory, Place, Result, ensure};
 use crate::hw::GpuAddress;
-use crate::mm::Coherence;
+use crate::mm::Purpose;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grain {
+    Coarse,
+    Fine,
+    FineWithAtomics,
+}
 
 impl Context {
     /// Returns the address, which is the same for the host and every device.
-    pub fn svm_allocate(&self, size: usize, alignment: usize, fine_grain: bool) -> Result<usize> {
-        let coherence = if fine_grain {
-            Coherence::Fine
-        } else {
-            Coherence::Coarse
+    pub fn svm_allocate(&self, size: usize, alignment: usize, grain: Grain) -> Result<usize> {
+        let purpose = match grain {
+            Grain::Coarse => Purpose::CoarseSvm,
+            Grain::Fine | Grain::FineWithAtomics => Purpose::FineSvm,
         };
-        let allocation = self.memory.allocate_shared(size, alignment, coherence)?;
-        let address = allocation.host_address();
-        self.svm.insert(allocation);
-        Ok(address)
+        let request = self.request(purpose, size, alignment);
+        let address =
+            (self.svm).allocate(&self.memory, request, grain == Grain::FineWithAtomics)?;
+        if let Some(debugger) = &self.debugger
+            && let Some((allocation, _)) = self.svm.containing(address)
+        {
+            debugger.allocated(&allocation);
+        }
+        Ok(address.0 as usize)
     }
 
     /// The memory stays mapped until the commands that use it have ended.
     pub fn svm_free(&self, address: usize) {
-        if address != 0 && self.svm.retire(GpuAddress(address as u64)).is_none() {
-            tracing::warn!("freeing {address:#x}, which is not an SVM allocation of this context");
+        let address = GpuAddress(address as u64);
+        if address == GpuAddress(0) {
+            return;
+        }
+        if let Some(debugger) = &self.debugger {
+            debugger.freeing_svm(self, address);
+        }
+        if !self.svm.free(address) {
+            tracing::warn!("freeing {address:#}, which is not an SVM allocation of this context");
         }
     }
 
@@ -42,19 +60,28 @@ impl Context {
             CL_INVALID_VALUE,
             "{size} bytes at {address:#x} overrun its SVM allocation, which has {room} from there"
         );
-        Ok(Place::Device(DeviceMemory {
+        // While the host has the range mapped for writing, its view is the memory.
+        let is_mapped = allocation.is_mirrored()
+            && (allocation
+                .host_maps()
+                .unwritten_parts(offset..offset + size))
+            .is_empty();
+        let memory = DeviceMemory {
             allocation,
             offset,
             buffer: None,
-        }))
+        };
+        Ok(match is_mapped {
+            true => Place::View(memory),
+            false => Place::Device(memory),
+        })
     }
 
-    /// Like `locate`, for calls that take plain host memory only on a device with system SVM.
-    pub fn locate_svm(&self, device: usize, address: usize, size: usize) -> Result<Place> {
+    /// Like `locate`, for calls that take plain host memory only with system SVM.
+    pub fn locate_svm(&self, address: usize, size: usize) -> Result<Place> {
         let place = self.locate(address, size)?;
         ensure!(
-            address != 0
-                && (matches!(place, Place::Device(_)) || self.devices()[device].has_system_svm()),
+            address != 0 && (place.memory().is_some() || self.has_system_svm()),
             CL_INVALID_VALUE,
             "{address:#x} is in no SVM allocation of this context"
         );

@@ -7,10 +7,13 @@ use super::Buffer;
 use crate::mm::Allocation;
 
 /// Where a transfer reads or writes.
+#[derive(Clone)]
 pub enum Place {
     /// The application's own memory, which it keeps valid until the command ends.
     Host(usize),
     Device(DeviceMemory),
+    /// The host's mirror of it.
+    View(DeviceMemory),
 }
 
 /// A byte of a buffer or of SVM, which this keeps alive.
@@ -25,8 +28,33 @@ impl Place {
     fn host_address(&self) -> usize {
         match self {
             Self::Host(address) => *address,
-            Self::Device(memory) => memory.allocation.host_address() + memory.offset,
+            Self::Device(at) | Self::View(at) => at.allocation.host_address() + at.offset,
         }
+    }
+
+    pub fn memory(&self) -> Option<&DeviceMemory> {
+        match self {
+            Self::Host(_) => None,
+            Self::Device(memory) | Self::View(memory) => Some(memory),
+        }
+    }
+
+    /// Whether no kernel of the driver's can be given it.
+    pub(super) fn is_on_host(&self) -> bool {
+        !matches!(self, Self::Device(_))
+    }
+
+    pub(super) fn is_seen_by_host(&self) -> bool {
+        !matches!(self, Self::Device(memory) if memory.allocation.is_mirrored())
+    }
+
+    pub(super) fn advanced(&self, bytes: usize) -> Self {
+        let mut place = self.clone();
+        match &mut place {
+            Self::Host(address) => *address += bytes,
+            Self::Device(memory) | Self::View(memory) => memory.offset += bytes,
+        }
+        place
     }
 }
 
@@ -59,6 +87,21 @@ impl Transfer {
             to: (to, Pitches::default()),
             extent: [size, 1, 1],
         }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Self::Copy { extent, .. } => extent.contains(&0),
+            Self::Fill { size, .. } => *size == 0,
+        }
+    }
+
+    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
+        let (from, to) = match self {
+            Self::Copy { from, to, .. } => (Some(&from.0), &to.0),
+            Self::Fill { to, .. } => (None, to),
+        };
+        from.into_iter().chain([to])
     }
 
     /// Whether a copy would write a byte that it also reads.

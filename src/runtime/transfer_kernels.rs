@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Argument, Context, Device, Kernel, NdRange, Place, Program, Result, Transfer};
+use super::{Argument, Context, DeviceMemory, Kernel, NdRange, Place, Program, Result, Transfer};
 use crate::compiler::{self, Binary, Options, Stage};
 
 const SOURCE: &[u8] = include_bytes!("transfer_kernels.cl");
@@ -21,26 +21,29 @@ const GRID_ITEMS: usize = 1 << 18;
 pub struct TransferKernels(Mutex<Option<Program>>);
 
 impl TransferKernels {
-    /// `None` if the CPU must do it: one side is plain host memory, the two sides are the same
-    /// memory, or the machine has no compiler.
+    /// `None` if one side is the host's, the two sides are the same memory and the CPU sees it,
+    /// or the machine has no compiler.
     pub fn plan(
         &self,
-        context: &Arc<Context>,
-        device: usize,
+        (context, device): (&Arc<Context>, usize),
         transfer: &Transfer,
     ) -> Result<Option<(Kernel, NdRange)>> {
         let words = |words: &[usize]| {
             Argument::Bytes(words.iter().flat_map(|word| word.to_le_bytes()).collect())
+        };
+        let memory = |memory: &DeviceMemory, is_written| Argument::Memory {
+            memory: memory.clone(),
+            is_written,
         };
         let (name, arguments, extent) = match transfer {
             Transfer::Copy {
                 from: (Place::Device(from), read),
                 to: (Place::Device(to), written),
                 extent,
-            } if !transfer.overlaps_itself() => {
+            } if !(transfer.places().all(Place::is_seen_by_host) && transfer.overlaps_itself()) => {
                 let arguments = vec![
-                    Argument::Memory(from.clone()),
-                    Argument::Memory(to.clone()),
+                    memory(from, false),
+                    memory(to, true),
                     words(&[read.row, read.slice, written.row, written.slice]),
                     words(&[extent[0], extent[1], extent[2], 0]),
                 ];
@@ -54,7 +57,7 @@ impl TransferKernels {
                 let period = Argument::Bytes(pattern.repeat(PERIOD / pattern.len()));
                 (
                     "rescl_fill",
-                    vec![Argument::Memory(to.clone()), words(&[*size]), period],
+                    vec![memory(to, true), words(&[*size]), period],
                     [*size, 1, 1],
                 )
             }
@@ -63,6 +66,7 @@ impl TransferKernels {
         let Some(mut kernel) = self.kernel(context, device, name)? else {
             return Ok(None);
         };
+        (kernel.is_the_drivers, kernel.uses_system_svm) = (true, Some(false));
         for (index, argument) in arguments.into_iter().enumerate() {
             kernel.set_argument(index, argument);
         }
@@ -72,7 +76,7 @@ impl TransferKernels {
     fn kernel(&self, context: &Arc<Context>, device: usize, name: &str) -> Result<Option<Kernel>> {
         let mut loaded = self.0.lock();
         if loaded.is_none()
-            && let Some(binary) = binary(context.devices()[device])
+            && let Some(binary) = context.transfer_binary(device)
         {
             let program = Program::from_binaries(context.clone(), vec![(device, binary.clone())]);
             program.build(&[device], b"")??;
@@ -85,18 +89,23 @@ impl TransferKernels {
     }
 }
 
-fn binary(device: &Device) -> Option<&Binary> {
-    let compile = || {
-        let options = format!("-DCHUNK={CHUNK} -DPERIOD={PERIOD}");
-        let options =
-            Options::parse(options.as_bytes(), Stage::Build).expect("the options are valid");
-        let outcome = compiler::build(SOURCE, &options, device.target());
-        if outcome.result.is_err() {
-            tracing::info!("copies and fills will run on the CPU:\n{}", outcome.log);
-        }
-        outcome.result.ok()
-    };
-    device.transfer_kernels.get_or_init(compile).as_ref()
+impl Context {
+    pub(super) fn transfer_binary(&self, device: usize) -> Option<&Binary> {
+        let compile = || {
+            let options = format!("-DCHUNK={CHUNK} -DPERIOD={PERIOD}");
+            let options =
+                Options::parse(options.as_bytes(), Stage::Build).expect("the options are valid");
+            let outcome = compiler::build(SOURCE, &options, self.target(device));
+            if outcome.result.is_err() {
+                tracing::info!(
+                    "copies and fills will run on the CPU, and VRAM is not used:\n{}",
+                    outcome.log
+                );
+            }
+            outcome.result.ok()
+        };
+        self.transfer_kernels[device].get_or_init(compile).as_ref()
+    }
 }
 
 /// Shares the work-items out from the first axis on, so that narrow boxes still fill a wave.

@@ -1,4 +1,4 @@
-//! The memory that a queue's launches use in turn. They can share it because they never overlap.
+//! The memory that a queue's launches use in turn. Barriers keep those that share it apart.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ pub struct Workspace {
     commands: Slot,
     scratch: Slot,
     printf: Slot,
+    staging: Slot,
 }
 
 /// An allocation that grows by being replaced. Queued launches keep the one they were given.
@@ -37,19 +38,23 @@ impl Slot {
 
 impl Workspace {
     /// Uncached, because the command processor fetches the IB before any packet in it can
-    /// invalidate a cache. Writable, for timestamps.
+    /// invalidate a cache. Writable, for marks.
     pub fn commands(&mut self, on: (&Context, usize), size: usize) -> Result<Arc<Allocation>> {
         self.commands.at_least(
             on,
-            size.next_power_of_two(),
+            size,
             Placement::System,
             Access::WRITE | Access::EXECUTE | Access::UNCACHED,
         )
     }
 
     pub fn scratch(&mut self, on: (&Context, usize), size: usize) -> Result<Arc<Allocation>> {
-        self.scratch
-            .at_least(on, size, Placement::Video, Access::WRITE)
+        let mut take = |placement| self.scratch.at_least(on, size, placement, Access::WRITE);
+        take(Placement::Video).or_else(|_| take(Placement::System))
+    }
+
+    pub fn staging(&mut self, on: (&Context, usize), size: usize) -> Result<Arc<Allocation>> {
+        (self.staging).at_least(on, size, Placement::System, Access::WRITE)
     }
 
     /// Cached, so that the atomics that claim space in it stay on the GPU.

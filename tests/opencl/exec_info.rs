@@ -135,7 +135,7 @@ fn duplicates_and_arguments_are_listed_once() {
 
 #[test]
 fn null_and_unknown_entries_are_accepted_and_logged() {
-    Machine::plain().env("RESCL_LOG", "info").with_gpu(|gpu| {
+    Machine::plain().on_render_node().env("RESCL_LOG", "info").with_gpu(|gpu| {
         let (f, heap) = (Fixture::new(gpu), Box::new(0));
         let logged = |entry| {
             let before = written_to("stderr").len();
@@ -215,10 +215,10 @@ fn kernels_of_one_program_have_their_own_sets() {
 
 #[test]
 fn system_svm_cannot_be_allowed_without_a_capable_device() {
-    with_fixture(|f| {
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let f = Fixture::new(gpu);
         f.kernel.declare(&[f.a.ptr()]);
         assert_eq!(f.allow_system(CL_TRUE), CL_INVALID_OPERATION);
-        // Had the flag been set, this launch would be refused.
         f.assert_set(&[f.a.ptr()]);
     });
 }
@@ -234,7 +234,8 @@ fn forbidding_system_svm_leaves_the_set_alone() {
 
 #[test]
 fn a_system_pointer_as_an_argument_is_refused_at_enqueue() {
-    with_fixture(|f| {
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let f = Fixture::new(gpu);
         let heap = Box::new(0_u32);
         f.kernel.set(&[&address_of(&*heap)]);
         assert_eq!(f.gpu.queue.launch(&f.kernel, 1, &[]).unwrap_err(), CL_INVALID_OPERATION);
@@ -308,7 +309,7 @@ fn an_array_that_cannot_be_copied_is_out_of_host_memory() {
     with_fixture(|f| {
         f.kernel.declare(&[f.a.ptr()]);
         // Never written, so it takes no memory.
-        let huge = vec![0_u8; 1024 * MIB];
+        let huge = vec![0_u8; 128 * MIB];
         let declare = || f.set_info(POINTERS, huge.len(), address_of(&huge[..]));
         assert_eq!(with_address_space_left(64 * MIB, declare), CL_OUT_OF_HOST_MEMORY);
         f.assert_set(&[f.a.ptr()]);
@@ -317,16 +318,30 @@ fn an_array_that_cannot_be_copied_is_out_of_host_memory() {
 
 #[test]
 fn a_set_past_the_limit_is_out_of_resources() {
-    const LIMIT: usize = 131_000;
+    const MOST_POINTERS: usize = 1 << 24;
     with_fixture(|f| {
-        let allocations: Vec<_> = (0..=LIMIT).map(|_| f.gpu.allocate::<u8>(0, 1)).collect();
-        let mut pointers: Vec<_> = allocations.iter().map(Svm::ptr).collect();
+        f.kernel.declare(&[f.a.ptr()]);
+        let huge = vec![0_usize; MOST_POINTERS + 1];
+        let status = f.set_info(POINTERS, size_of_val(&huge[..]), address_of(&huge[..]));
+        assert_eq!(status, CL_OUT_OF_RESOURCES);
+        f.assert_set(&[f.a.ptr()]);
+    });
+}
+
+#[test]
+fn a_set_of_more_bos_than_a_submission_can_list_is_out_of_resources() {
+    const LIMIT: usize = 131_000;
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let f = Fixture::new(gpu);
+        // An alignment above a page's keeps an allocation out of the slabs.
+        let alone = |_| cl!(clSVMAlloc(gpu.context.0, FINE_GRAIN, 1, 8192));
+        let mut pointers: Vec<_> = (0..=LIMIT).map(alone).collect();
         f.kernel.declare(&[f.a.ptr()]);
         let status = f.set_info(POINTERS, size_of_val(&pointers[..]), address_of(&pointers[..]));
         assert_eq!(status, CL_OUT_OF_RESOURCES);
         f.assert_set(&[f.a.ptr()]);
 
-        // The limit counts allocations, not entries, and a set at the limit can be launched.
+        // The limit counts BOs, not entries, and a set at the limit can be launched.
         pointers[LIMIT] = pointers[0];
         f.kernel.declare(&pointers);
         f.gpu.queue.run(&f.kernel, 1);

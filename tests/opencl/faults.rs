@@ -9,6 +9,15 @@ fn with_faulting_gpu(body: impl FnOnce(&Gpu)) {
     Machine::plain().expecting_a_fault().with_gpu(body);
 }
 
+/// For faults that depend on a submission's list, or on the lack of system SVM.
+fn with_faulting_render_node(body: impl FnOnce(&Gpu)) {
+    Machine::plain().on_render_node().expecting_a_fault().with_gpu(body);
+}
+
+fn fail(ioctl: &str, error: &str, count: u32) {
+    control(&std::ffi::CString::new(format!("fail {ioctl} {error} {count}")).unwrap());
+}
+
 /// Launches a kernel that follows `address`, which has not been declared.
 fn follow(gpu: &Gpu, source: &str, address: *mut c_void) -> Event {
     gpu.queue.launch(gpu.kernel(source).set(&[&gpu.svm(&[address])]), 1, &[]).unwrap()
@@ -42,7 +51,7 @@ fn assert_context_is_lost(gpu: &Gpu, disaster: impl FnOnce(&Kernel) -> Event) {
 
 #[test]
 fn an_undeclared_allocation_fails_the_launch() {
-    with_faulting_gpu(|gpu| {
+    with_faulting_render_node(|gpu| {
         let undeclared = gpu.svm(&vec![0_u64; MIB / 8]);
         assert_eq!(follow(gpu, WRITE, undeclared.at(1000)).failure(), CL_OUT_OF_RESOURCES);
         assert_fault("unlisted", undeclared.at(1000), true);
@@ -52,7 +61,7 @@ fn an_undeclared_allocation_fails_the_launch() {
 
 #[test]
 fn a_write_to_the_hosts_heap_fails_the_launch_and_leaves_the_heap_alone() {
-    with_faulting_gpu(|gpu| {
+    with_faulting_render_node(|gpu| {
         let mut heap = Box::new(0_u64);
         let address = (&raw mut *heap).cast();
         assert_eq!(follow(gpu, WRITE, address).failure(), CL_OUT_OF_RESOURCES);
@@ -93,7 +102,7 @@ fn a_fault_loses_the_context() {
 
 #[test]
 fn a_fault_spares_earlier_commands_and_other_contexts() {
-    with_faulting_gpu(|gpu| {
+    with_faulting_render_node(|gpu| {
         let (bystander, data) = (Gpu::open(), gpu.svm(&[0]));
         let earlier = gpu.queue.launch(gpu.kernel(INCREMENT).set(&[&data]), 1, &[]).unwrap();
         earlier.wait();
@@ -128,10 +137,11 @@ fn commands_queued_behind_a_fault_fail_and_their_callbacks_hear_of_it() {
 
 #[test]
 fn a_kernel_that_times_out_loses_the_context() {
-    Machine::new("GPU:job-timeout-ms=2000").with_gpu(|gpu| {
+    Machine::new("GPU:job-timeout-ms=2000").on_render_node().with_gpu(|gpu| {
         let (endless, flag) =
             (gpu.kernel("kernel void k(volatile global int *p) { while (!*p) {} }"), gpu.svm(&[0]));
         assert_context_is_lost(gpu, |_| gpu.queue.launch(endless.set(&[&flag]), 1, &[]).unwrap());
+        assert_holds(&CONTEXT_ERRORS.so_far()[0], "Give each work-group less to do");
     });
 }
 
@@ -146,8 +156,8 @@ fn a_reset_under_a_running_kernel_loses_the_context() {
     });
 }
 
-fn assert_launch_is_ruined_by(order: &CStr) {
-    with_gpu(|gpu| {
+fn assert_launch_is_ruined_by(machine: Machine, order: &CStr) {
+    machine.with_gpu(|gpu| {
         assert_context_is_lost(gpu, |kernel| {
             gpu.queue.run(kernel, 1);
             control(order);
@@ -158,26 +168,26 @@ fn assert_launch_is_ruined_by(order: &CStr) {
 
 #[test]
 fn a_reset_between_launches_loses_the_context() {
-    assert_launch_is_ruined_by(c"reset");
+    assert_launch_is_ruined_by(Machine::plain(), c"reset");
 }
 
 #[test]
 fn a_cancelled_submission_loses_the_context() {
-    assert_launch_is_ruined_by(c"fail CS ECANCELED");
+    assert_launch_is_ruined_by(Machine::plain().on_render_node(), c"fail CS ECANCELED");
 }
 
 #[test]
 fn a_submission_that_finds_no_memory_loses_the_context() {
-    assert_launch_is_ruined_by(c"fail CS ENOMEM");
+    assert_launch_is_ruined_by(Machine::plain().on_render_node(), c"fail CS ENOMEM");
 }
 
 #[test]
 fn interrupted_ioctls_are_retried() {
     Machine::plain().run(|| {
         for error in ["EINTR", "EAGAIN"] {
-            for ioctl in ["GEM_CREATE", "GEM_USERPTR", "GEM_VA", "CS", "WAIT_CS", "CTX"] {
-                control(&std::ffi::CString::new(format!("fail {ioctl} {error} 3")).unwrap());
-            }
+            let ioctls = "GEM_CREATE GEM_USERPTR GEM_VA CS WAIT_CS CTX \
+                          ALLOC_MEMORY_OF_GPU MAP_MEMORY_TO_GPU WAIT_EVENTS";
+            ioctls.split(' ').for_each(|ioctl| fail(ioctl, error, 3));
             assert_works(&Gpu::open());
         }
         assert_eq!(CONTEXT_ERRORS.so_far(), [""; 0]);
@@ -188,12 +198,16 @@ fn interrupted_ioctls_are_retried() {
 fn an_allocation_that_the_kernel_refuses_fails_cleanly() {
     with_gpu(|gpu| {
         let bos = journal::outstanding("create", "close");
-        for order in [c"fail GEM_USERPTR ENOMEM", c"fail GEM_VA ENOMEM"] {
-            control(order);
+        let steps: [&[&str]; 2] = match journal::uses_kfd() {
+            true => [&["ALLOC_MEMORY_OF_GPU"], &["MAP_MEMORY_TO_GPU"]],
+            false => [&["GEM_CREATE", "GEM_USERPTR"], &["GEM_VA"]],
+        };
+        for ioctls in steps {
+            ioctls.iter().for_each(|ioctl| fail(ioctl, "ENOMEM", 100));
             assert!(cl!(clSVMAlloc(gpu.context.0, 0, MIB, 0)).is_null());
-            control(order);
             let error = gpu.new_buffer(0, MIB, null_mut()).unwrap_err();
             assert_eq!(error, CL_MEM_OBJECT_ALLOCATION_FAILURE);
+            ioctls.iter().for_each(|ioctl| fail(ioctl, "ENOMEM", 0));
         }
         assert_eq!(journal::outstanding("create", "close"), bos);
         assert_works(gpu);
@@ -204,6 +218,7 @@ fn an_allocation_that_the_kernel_refuses_fails_cleanly() {
 fn a_context_that_the_kernel_refuses_fails_cleanly() {
     Machine::plain().run(|| {
         control(c"fail CTX ENOMEM");
+        control(c"fail CREATE_QUEUE ENOMEM");
         let error =
             Context::new(&[], &devices()).and_then(|context| context.queue(devices()[0], 0));
         assert!([CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY].contains(&error.unwrap_err()));
@@ -219,6 +234,7 @@ fn a_launch_that_finds_no_memory_of_its_own_does_not_complete() {
         );
         let data = gpu.svm(&[0]);
         control(c"fail GEM_CREATE ENOMEM 1000");
+        control(c"fail ALLOC_MEMORY_OF_GPU ENOMEM 1000");
         let launch = gpu.queue.launch(kernel.set(&[&data]), 1, &[]);
         let error = launch.map_or_else(|error| error, |event| event.failure());
         assert_eq!((error, data[0]), (CL_OUT_OF_RESOURCES, 0));
@@ -227,7 +243,7 @@ fn a_launch_that_finds_no_memory_of_its_own_does_not_complete() {
 
 #[test]
 fn a_failed_wait_does_not_free_what_the_job_still_uses() {
-    with_gpu(|gpu| {
+    Machine::plain().on_render_node().with_gpu(|gpu| {
         control(c"fail WAIT_CS ENOMEM");
         let data = gpu.svm(&[0]);
         let (address, running) = (data.ptr(), Running::start(gpu, &data, &[]));

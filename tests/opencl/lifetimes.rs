@@ -10,15 +10,18 @@ use crate::support::*;
 #[test]
 fn svm_freed_under_a_running_kernel_stays_until_it_ends() {
     with_gpu(|gpu| {
-        let (argument, declared) = (gpu.svm(&[77]), gpu.svm(&[0]));
-        let addresses = [argument.ptr(), declared.ptr()];
-        let running = Running::start(gpu, &argument, &[declared.ptr()]);
-        drop((argument, declared));
-        let successors = [gpu.svm(&[1]), gpu.svm(&[2])];
-        assert!(successors.iter().all(|svm| !addresses.contains(&svm.ptr())));
-        assert_eq!(addresses.map(is_mapped), [true; 2]);
-        assert_eq!(running.finish(), 77);
-        eventually("both are unmapped", || addresses.map(is_mapped) == [false; 2]);
+        // Slots of a slab, then BOs of their own.
+        for length in [1, MIB / 4] {
+            let [argument, declared] = [77, 0].map(|value| gpu.svm(&vec![value; length]));
+            let addresses = [argument.ptr(), declared.ptr()];
+            let running = Running::start(gpu, &argument, &[declared.ptr()]);
+            drop((argument, declared));
+            let successors = [1, 2].map(|value| gpu.svm(&vec![value; length]));
+            assert!(successors.iter().all(|svm| !addresses.contains(&svm.ptr())));
+            assert_eq!(addresses.map(is_mapped), [true; 2]);
+            assert_eq!(running.finish(), 77);
+            assert_eq!(addresses.map(is_mapped), [length == 1; 2]);
+        }
     });
 }
 
@@ -122,10 +125,15 @@ fn a_released_context_leaves_nothing_behind() {
     Machine::plain().run(|| {
         // The simulator starts its threads on first use.
         use_a_bit_of_everything(&Gpu::open());
-        let [.., descriptors, threads] = resources();
+        let [bos, mappings, descriptors, threads] = resources();
+        // KFD's event page stays.
+        assert_eq!([bos, mappings], [usize::from(journal::uses_kfd()); 2]);
         (0..4).for_each(|_| use_a_bit_of_everything(&Gpu::open()));
         eventually("all is given back", || {
-            resources().iter().zip([0, 0, descriptors, threads]).all(|(&now, was)| now <= was)
+            resources()
+                .iter()
+                .zip([bos, mappings, descriptors, threads])
+                .all(|(&now, was)| now <= was)
         });
     });
 }

@@ -24,20 +24,27 @@ const PROBE: &str = "
     }";
 const GLOBAL: [usize; 3] = [9, 5, 3];
 
-/// Whether three launches, with the host's writes between them, give the right answer.
+/// Whether three submissions of two dependent launches, with the host's writes between them, give
+/// the right answer.
 fn probe_passes() -> bool {
     let gpu = Gpu::open();
-    let (queue, kernel) = (gpu.new_queue(CL_QUEUE_PROFILING_ENABLE), gpu.kernel(PROBE));
+    let (queue, kernel) = (&gpu.queue, gpu.kernel(PROBE));
     let items: usize = GLOBAL.iter().product();
-    let buffer = gpu.buffer(&vec![0_u32; items]);
+    // In host memory, so that the launches are the only submissions.
+    let buffer = gpu.new_buffer(CL_MEM_ALLOC_HOST_PTR, items * 4, null_mut()).unwrap();
     (0..3_u32).all(|round| {
         let input = vec![round * 1000; items];
         let (size, from) = (size_of_val(&input[..]), address_of(&input[..]));
         let none = null_mut();
         cl!(clEnqueueWriteBuffer(queue.0, buffer.0, CL_TRUE, 0, size, from, 0, null(), none));
-        let event =
-            queue.launch_grid(kernel.set(&[&buffer, &Value(round)]), &[], &GLOBAL, &[4, 4, 2]);
-        let expected = (0..items as u32).map(|id| round * 1000 + id % 40 + round + 1);
+        let gate = gpu.user_event();
+        queue.marker(&[&gate]);
+        kernel.set(&[&buffer, &Value(round)]);
+        let [_, event] = [(); 2].map(|()| queue.launch_grid(&kernel, &[], &GLOBAL, &[4, 4, 2]));
+        // Both are waiting when the gate opens, and so go in one batch.
+        queue.flush();
+        gate.end(CL_COMPLETE);
+        let expected = (0..items as u32).map(|id| round * 1000 + 2 * (id % 40 + round + 1));
         cl!(clWaitForEvents(1, &event.as_ref().unwrap().0)) == CL_SUCCESS
             && expected.eq(queue.read::<u32>(&buffer))
     })
@@ -52,22 +59,30 @@ fn listed_for_this_gpu() -> BTreeSet<String> {
 
 #[test]
 fn each_part_of_a_submission_is_needed_or_has_its_reason_listed() {
-    Machine::plain().breaking_rules().run(|| {
+    Machine::plain().on_render_node().breaking_rules().run(|| {
         assert!(probe_passes());
         let stream = journal::events("packets").pop().unwrap();
         let names: Vec<_> =
             journal::items(&stream["names"]).iter().flat_map(|n| n.as_str()).collect();
-        let distinct: BTreeSet<_> = names.iter().collect();
-        assert_eq!(distinct.len(), names.len(), "a repeat would hide a removal: {names:?}");
-
-        let goes_unnoticed = |name: &&str| {
+        let mut unnoticed = BTreeSet::new();
+        let mut removals = 0;
+        for (index, name) in names.iter().enumerate() {
+            let occurrence = names[..=index].iter().filter(|earlier| *earlier == name).count();
+            // A register that the second launch sets again may keep its value.
+            if occurrence > 1 && name.starts_with("COMPUTE_") {
+                continue;
+            }
+            removals += 1;
             control(c"drop none");
-            control(&CString::new(format!("drop {name}")).unwrap());
-            probe_passes()
-        };
-        let unnoticed: BTreeSet<_> =
-            names.iter().copied().filter(goes_unnoticed).map(String::from).collect();
-        println!("{} of {} removals fail the test", names.len() - unnoticed.len(), names.len());
+            control(&CString::new(format!("drop {name} {occurrence}")).unwrap());
+            if probe_passes() {
+                unnoticed.insert(match occurrence {
+                    1 => name.to_string(),
+                    _ => format!("{name}#{occurrence}"),
+                });
+            }
+        }
+        println!("{} of {removals} removals fail the test", removals - unnoticed.len());
         assert_eq!(unnoticed, listed_for_this_gpu());
     });
 }

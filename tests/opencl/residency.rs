@@ -1,22 +1,19 @@
 //! What each submission lists, and how it is mapped.
 
-use crate::support::journal::{assert_resident, backs, items, last_submission, number};
+use crate::support::journal::{assert_resident, bo_at, items, last_submission, number};
 use crate::support::*;
 
 const ADD: &str = "kernel void k(global uint *a, global uint *b) { *a += b ? *b : 100; }";
 
-fn mapping_of(pointer: *mut c_void) -> serde_json::Value {
-    let submission = last_submission();
-    let bo = items(&submission["bos"]).iter().find(|bo| backs(bo, pointer)).expect("its BO");
-    let [mapping] = items(&bo["mappings"]) else { panic!("not one mapping: {bo}") };
-    assert_eq!(mapping["va"], bo["userptr"], "the GPU's address is the CPU's");
-    mapping.clone()
+/// Large enough to have a BO of its own.
+fn large(gpu: &Gpu, value: u32) -> Svm<u32> {
+    gpu.svm(&vec![value; MIB / 4])
 }
 
 #[test]
 fn only_the_current_arguments_are_listed() {
     with_gpu(|gpu| {
-        let (kernel, a, b, c) = (gpu.kernel(ADD), gpu.svm(&[1]), gpu.svm(&[2]), gpu.svm(&[4]));
+        let (kernel, a, b, c) = (gpu.kernel(ADD), large(gpu, 1), large(gpu, 2), large(gpu, 4));
         gpu.queue.run(kernel.set(&[&a, &b]), 1);
         assert_resident(&[a.ptr(), b.ptr()]);
         gpu.queue.run(kernel.set(&[&a, &c]), 1);
@@ -45,11 +42,10 @@ fn an_allocation_reached_in_several_ways_is_listed_once() {
 #[test]
 fn a_buffer_is_listed_only_while_it_is_an_argument() {
     with_gpu(|gpu| {
-        let (kernel, buffer, svm) = (gpu.kernel(INCREMENT), gpu.buffer(&[0]), gpu.svm(&[0]));
-        let _unused = gpu.buffer(&[0]);
+        let [buffer, _unused] = [(); 2].map(|()| gpu.buffer(&vec![0_u8; MIB]));
+        let (kernel, svm) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
         gpu.queue.run(kernel.set(&[&buffer]), 1);
-        let submission = last_submission();
-        assert_eq!(items(&submission["bos"]).iter().filter(|bo| bo["userptr"].is_u64()).count(), 1);
+        assert_resident(&[]);
         gpu.queue.run(kernel.set(&[&svm]), 1);
         assert_resident(&[svm.ptr()]);
     });
@@ -75,24 +71,53 @@ fn another_kernels_code_and_scratch_are_not_listed() {
 }
 
 #[test]
-fn svm_is_host_memory_at_its_own_address_and_uncached_if_fine_grain() {
+fn only_fine_grain_svm_is_uncached() {
     // AMDGPU_VM_MTYPE_MASK and AMDGPU_VM_MTYPE_UC in amdgpu_drm.h.
     const MTYPE: u64 = 0xf << 5;
     const UNCACHED: u64 = 4 << 5;
-    with_gpu(|gpu| {
-        let (fine, coarse) = (gpu.svm(&[0]), gpu.allocate::<u32>(0, MIB));
-        gpu.queue.run(gpu.kernel(ADD).set(&[&fine, &coarse]), 1);
-        // On gfx12, uncached accesses to one address can pass each other.
-        let expected = if tested_gpu().starts_with("gfx12") { 0 } else { UNCACHED };
-        assert_eq!(number(&mapping_of(fine.ptr())["flags"]) & MTYPE, expected);
-        assert_eq!(number(&mapping_of(coarse.ptr())["flags"]) & MTYPE, 0);
-        assert!(number(&mapping_of(coarse.ptr())["size"]) >= 4 * MIB as u64);
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let memory_type =
+            |svm: &Svm<u32>| number(&bo_at(svm.ptr())["mappings"][0]["flags"]) & MTYPE;
+        for length in [1, MIB] {
+            let [fine, coarse] = [FINE_GRAIN, 0].map(|flags| gpu.allocate::<u32>(flags, length));
+            gpu.queue.run(gpu.kernel(ADD).set(&[&fine, &coarse]), 1);
+            // On gfx12, uncached accesses to one address can pass each other.
+            let expected = if tested_gpu().starts_with("gfx12") { 0 } else { UNCACHED };
+            assert_eq!([memory_type(&fine), memory_type(&coarse)], [expected, 0]);
+        }
+    });
+}
+
+#[test]
+fn a_large_set_of_small_allocations_takes_few_entries() {
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let small: Vec<_> = (0..200_000).map(|_| gpu.allocate::<u8>(FINE_GRAIN, 100)).collect();
+        let pointers: Vec<_> = small.iter().map(Svm::ptr).collect();
+        let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
+        kernel.set(&[&data]).declare(&pointers);
+        gpu.queue.run(&kernel, 1);
+        assert_resident(&Vec::from_iter(pointers.into_iter().step_by(500)));
+        assert!(items(&last_submission()["bos"]).len() < 16);
+    });
+}
+
+#[test]
+fn residency_all_lists_what_was_not_declared() {
+    Machine::plain().env("RESCL_RESIDENCY", "all").with_gpu(|gpu| {
+        let kernel = gpu.kernel("kernel void k(global ulong *p) { *p = *(global uint *)*p; }");
+        for value in [7, 8] {
+            let undeclared = large(gpu, value);
+            let table = gpu.svm(&[undeclared.ptr() as u64]);
+            gpu.queue.run(kernel.set(&[&table]), 1);
+            assert_eq!(table[0], u64::from(value));
+            assert_resident(&[table.ptr(), undeclared.ptr()]);
+        }
     });
 }
 
 #[test]
 fn the_info_log_has_a_line_for_each_listed_bo() {
-    Machine::plain().env("RESCL_LOG", "info").with_gpu(|gpu| {
+    Machine::plain().on_render_node().env("RESCL_LOG", "info").with_gpu(|gpu| {
         let (kernel, argument, declared) = (gpu.kernel(INCREMENT), gpu.svm(&[0]), gpu.svm(&[0]));
         kernel.set(&[&argument]).declare(&[declared.ptr()]);
         gpu.queue.run(&kernel, 1);
@@ -107,9 +132,9 @@ fn the_info_log_has_a_line_for_each_listed_bo() {
 
 #[test]
 fn a_launch_that_cannot_all_be_resident_is_refused_and_the_context_lives() {
-    Machine::new("GPU:gtt-mib=64").with_gpu(|gpu| {
+    Machine::new("GPU:gtt-mib=64").on_render_node().with_gpu(|gpu| {
         let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
-        let large = [(); 3].map(|()| gpu.allocate::<u8>(0, 30 * MIB));
+        let large = [(); 3].map(|()| gpu.allocate::<u8>(FINE_GRAIN, 30 * MIB));
         let pointers = large.each_ref().map(Svm::ptr);
         kernel.set(&[&data]).declare(&pointers);
         assert_eq!(

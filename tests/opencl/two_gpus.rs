@@ -91,7 +91,7 @@ fn a_fault_on_one_loses_the_context_on_both() {
 
 #[test]
 fn an_allocation_must_suit_both() {
-    Machine::new("GPU,gfx1100:no-pcie-atomics:gtt-mib=256").with_gpu(|gpu| {
+    Machine::new("GPU,gfx1100:no-pcie-atomics:gtt-mib=256:vram-mib=128").with_gpu(|gpu| {
         assert!(cl!(clSVMAlloc(gpu.context.0, FINE_GRAIN | CL_MEM_SVM_ATOMICS, 4, 0)).is_null());
         let limit = info!(clGetDeviceInfo(devices()[1], CL_DEVICE_MAX_MEM_ALLOC_SIZE));
         let limit: usize = limit.unwrap().get();

@@ -37,6 +37,7 @@ fn gfx1100() -> Target {
         __opencl_c_subgroups";
     Target {
         processor: "gfx1100",
+        xnack: None,
         wave_size: 32,
         uncached_buffers: false,
         extensions: extensions.split(' ').collect(),

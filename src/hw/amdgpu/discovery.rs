@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use super::node::{Node, os_error};
+use super::ioctl::os_error;
+use super::node::Node;
+use super::route::{self, Route};
 use super::sysfs::{self, SysfsDevice};
 use super::uapi;
 use crate::hw::{Chip, Error, Gpu, IpVersion, Rejection, Survey, Topology};
@@ -39,13 +41,17 @@ pub fn survey() -> Survey {
             Err(rejection) => rejections.push(rejection),
         }
     }
+    if let Err(rejection) = route::choose(&mut gpus) {
+        gpus.clear();
+        rejections.push(rejection);
+    }
     if gpus.is_empty() && rejections.is_empty() {
         rejections.push(Rejection::NoNode);
     }
     Survey { gpus, rejections }
 }
 
-/// All of an application's memory reaches the GPU that way.
+/// Host-pointer buffers and small SVM allocations reach the GPU that way.
 fn lacks_userptr(node: &Node) -> bool {
     let request = uapi::GemUserptr {
         addr: LARGEST_PAGE,
@@ -133,6 +139,11 @@ fn examine(path: &Path) -> Result<Option<Gpu>, Rejection> {
         0 => device.num_tcc_blocks * L2_BLOCK_KIB,
         reported => reported,
     };
+    let video = match integrated {
+        true => uapi::HeapInfo::default(),
+        false => memory.vram,
+    };
+    let kfd_node = sysfs.as_ref().and_then(SysfsDevice::kfd_node);
     Ok(Some(Gpu {
         node: path.into(),
         chip,
@@ -148,10 +159,12 @@ fn examine(path: &Path) -> Result<Option<Gpu>, Rejection> {
         counter_khz: device.gpu_counter_freq,
         l2_cache_bytes: u64::from(l2_cache_kib) << 10,
         system_memory_bytes: memory.gtt.usable_heap_size,
-        max_allocation_bytes: memory.gtt.max_allocation,
+        video_memory_bytes: video.usable_heap_size,
+        max_allocation_bytes: memory.gtt.max_allocation.max(video.max_allocation),
         max_resident_objects: MAX_LISTED_OBJECTS,
         // An APU does not reach memory over PCIe (amdgpu_device_init).
-        host_atomics: integrated || sysfs.is_some_and(|sysfs| sysfs.link_carries_atomics()),
+        host_atomics: integrated || kfd_node.is_some_and(|node| node.link_carries_atomics),
         reports_faults: version.version_minor >= MINOR_WITH_FAULT_QUERY,
+        route: Route::undecided(kfd_node),
     }))
 }

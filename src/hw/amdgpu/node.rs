@@ -1,48 +1,19 @@
-//! An open render node: one DRM file, with its own GPU address space.
+//! An open render node: one DRM file, with its own GPU address space and GEM handles.
 
-use std::fs::File;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::ops::Deref;
+use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::Arc;
 
-use nix::errno::Errno;
+use super::ioctl::{DeviceFile, Plain};
+use super::uapi;
+use crate::hw::{GPU_PAGE, HostPages, Result};
 
-use super::uapi::{self, Plain, Request};
-use crate::hw::{Error, Result};
-
-pub struct Node(File);
+pub struct Node(DeviceFile);
 
 impl Node {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::options().read(true).write(true).open(path);
-        file.map(Self).map_err(|error| os_error("open", &error))
-    }
-
-    /// Makes a request and returns it as the kernel left it.
-    ///
-    /// # Safety
-    /// Each address in the request must be valid for what the kernel does with it.
-    pub unsafe fn call_with_addresses<R: Request>(&self, request: R) -> Result<R> {
-        loop {
-            // The kernel copies the struct back even when it fails, so a retry needs a fresh one.
-            let mut argument = request;
-            // SAFETY: CODE holds the argument's size; the caller answers for its contents.
-            let status = unsafe { libc::ioctl(self.0.as_raw_fd(), R::CODE, &raw mut argument) };
-            match Errno::result(status) {
-                Ok(_) => return Ok(argument),
-                // A signal, or userptr pages that moved during the call.
-                Err(Errno::EINTR | Errno::EAGAIN) => {}
-                Err(errno) => {
-                    let request = R::NAME;
-                    return Err(Error { request, errno });
-                }
-            }
-        }
-    }
-
-    /// Makes a request that holds no CPU address.
-    pub fn call<R: SelfContained>(&self, request: R) -> Result<R> {
-        // SAFETY: there is no address in the request.
-        unsafe { self.call_with_addresses(request) }
+        DeviceFile::open(path).map(Self)
     }
 
     /// Asks an INFO query. An older kernel leaves the fields that it lacks at zero.
@@ -61,22 +32,49 @@ impl Node {
     }
 }
 
-impl AsFd for Node {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+impl Deref for Node {
+    type Target = DeviceFile;
+
+    fn deref(&self) -> &DeviceFile {
+        &self.0
     }
 }
 
-pub trait SelfContained: Request {}
+/// A GEM object, which is closed when this is dropped.
+pub struct GemHandle {
+    pub node: Arc<Node>,
+    pub number: u32,
+}
 
-impl SelfContained for uapi::GemCreate {}
-impl SelfContained for uapi::GemMmap {}
-impl SelfContained for uapi::GemVa {}
-impl SelfContained for uapi::GemWaitIdle {}
-impl SelfContained for uapi::Ctx {}
-impl SelfContained for uapi::WaitCs {}
+impl GemHandle {
+    pub fn own(node: &Arc<Node>, number: u32) -> Self {
+        let node = node.clone();
+        Self { node, number }
+    }
 
-pub fn os_error(request: &'static str, error: &std::io::Error) -> Error {
-    let errno = error.raw_os_error().map_or(Errno::EIO, Errno::from_raw);
-    Error { request, errno }
+    pub fn create(node: &Arc<Node>, size: u64, domains: u64, flags: u64) -> Result<Self> {
+        let created = node.call(uapi::GemCreate {
+            bo_size: size,
+            alignment: GPU_PAGE,
+            domains,
+            domain_flags: flags,
+        })?;
+        Ok(Self::own(node, uapi::reply(&created)))
+    }
+
+    pub fn show_in(&self, view: &mut HostPages) -> Result<()> {
+        let request = uapi::GemMmap {
+            handle: self.number,
+            _pad: 0,
+        };
+        view.show(self.node.as_fd(), uapi::reply(&self.node.call(request)?))
+    }
+}
+
+impl Drop for GemHandle {
+    fn drop(&mut self) {
+        if let Err(error) = drm_ffi::gem::close(self.node.as_fd(), self.number) {
+            tracing::debug!("GEM_CLOSE of handle {} failed: {error}", self.number);
+        }
+    }
 }

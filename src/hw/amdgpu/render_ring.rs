@@ -1,12 +1,16 @@
 //! Submission on the render node: a kernel context's compute ring.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use nix::errno::Errno;
+use nix::time::{ClockId, clock_gettime};
 
-use super::node::Node;
-use super::uapi::{self, address_of};
-use crate::hw::{Error, Fence, GpuAddress, Loss, Ring, Submission};
+use super::ioctl::address_of;
+use super::node::{GemHandle, Node};
+use super::uapi;
+use crate::hw::{BoHandle, Error, Fence, GPU_PAGE, HostPages, Loss, Ring, Submission};
 
 /// Any timeout with the sign bit set means none (amdgpu_gem_timeout).
 const FOREVER: u64 = u64::MAX;
@@ -17,10 +21,20 @@ pub struct RenderRing {
     node: Arc<Node>,
     context_id: u32,
     reports_faults: bool,
+    /// The GPU writes the number of each submission that it ends here.
+    fence_object: GemHandle,
+    fence_view: HostPages,
+    /// The last submission, and an object that it listed.
+    latest: Option<(Fence, BoHandle)>,
+    /// Kept for its capacity.
+    list: Vec<uapi::BoListEntry>,
 }
 
 impl RenderRing {
     pub fn new(node: Arc<Node>, reports_faults: bool) -> Result<Self, Error> {
+        let fence_object = GemHandle::create(&node, GPU_PAGE, uapi::GEM_DOMAIN_GTT, 0)?;
+        let mut fence_view = HostPages::reserve(GPU_PAGE as usize, 1)?;
+        fence_object.show_in(&mut fence_view)?;
         let created = node.call(uapi::Ctx {
             op: uapi::CTX_OP_ALLOC_CTX,
             ..Default::default()
@@ -30,24 +44,59 @@ impl RenderRing {
             node,
             context_id,
             reports_faults,
+            fence_object,
+            fence_view,
+            latest: None,
+            list: Vec::new(),
         })
     }
 
+    /// Unlike a syncobj wait, WAIT_CS reports the fence's error. True if the job has ended.
+    fn wait_until(&self, fence: Fence, deadline: u64) -> Result<bool, Error> {
+        let waited = self.node.call(uapi::WaitCs {
+            handle: fence.0,
+            timeout: deadline,
+            ip_type: uapi::HW_IP_COMPUTE,
+            ctx_id: self.context_id,
+            ..Default::default()
+        })?;
+        Ok(uapi::reply::<u64, _>(&waited) == 0)
+    }
+
+    /// Waits for all submissions, and finds the best account of what went wrong.
+    fn settle(&self, loss: Loss) -> Loss {
+        if let Some((fence, listed)) = self.latest
+            && self.wait_until(fence, FOREVER).is_err()
+        {
+            // The error may be the call's own, with the job still running. If this fails too, the
+            // kernel still holds each listed object until the job ends.
+            let _ = self.node.call(uapi::GemWaitIdle {
+                handle: listed.0,
+                flags: 0,
+                timeout: FOREVER,
+            });
+        }
+        // A fault that hangs the GPU explains more than the time-out that follows it.
+        match (loss, self.check_for_fault()) {
+            (Loss::Fault { .. }, _) => loss,
+            (_, Err(fault @ Loss::Fault { .. })) => fault,
+            _ => loss,
+        }
+    }
+
     /// A page fault sets no fence error; the kernel only keeps the address space's last one,
-    /// for good. Its interrupt precedes the fence's, so it is on record once a wait returns.
+    /// for good. Its interrupt precedes the fence's, so it is on record once WAIT_CS
+    /// returns, though perhaps not yet when the user fence is written.
     fn check_for_fault(&self) -> Result<(), Loss> {
         if !self.reports_faults {
             return self.check_for_reset();
         }
-        let fault: uapi::GpuvmFault = self.node.info(uapi::INFO_GPUVM_FAULT)?;
+        let fault: uapi::GpuvmFault = self.node.info(uapi::INFO_GPUVM_FAULT).map_err(explain)?;
         // The address of a NULL access is zero, but no recorded status is.
         if fault.status == 0 {
             return Ok(());
         }
-        Err(Loss::Fault {
-            page: GpuAddress(((fault.addr << 16) as i64 >> 16) as u64),
-            write: fault.status & FAULT_WAS_WRITE != 0,
-        })
+        Err(Loss::fault(fault.addr, fault.status & FAULT_WAS_WRITE != 0))
     }
 
     /// A kernel that old may also run a job again after a reset, on what its first run left, and
@@ -67,16 +116,15 @@ impl RenderRing {
 
 impl Ring for RenderRing {
     fn submit(&mut self, submission: &Submission<'_>) -> Result<Fence, Loss> {
-        let entries: Vec<_> = (submission.resident.iter())
-            .map(|handle| uapi::BoListEntry {
-                bo_handle: handle.0,
-                bo_priority: 0,
-            })
-            .collect();
+        self.list.clear();
+        (self.list).extend(submission.resident.iter().map(|handle| uapi::BoListEntry {
+            bo_handle: handle.0,
+            bo_priority: 0,
+        }));
         let list = uapi::BoList {
-            bo_number: entries.len() as u32,
+            bo_number: self.list.len() as u32,
             bo_info_size: size_of::<uapi::BoListEntry>() as u32,
-            bo_info_ptr: address_of(entries.as_slice()),
+            bo_info_ptr: address_of(self.list.as_slice()),
             ..Default::default()
         };
         let commands = uapi::ChunkIb {
@@ -85,7 +133,12 @@ impl Ring for RenderRing {
             ip_type: uapi::HW_IP_COMPUTE,
             ..Default::default()
         };
+        let user_fence = uapi::ChunkFence {
+            handle: self.fence_object.number,
+            offset: 0,
+        };
         let chunks = [
+            chunk(uapi::CHUNK_ID_FENCE, &user_fence),
             chunk(uapi::CHUNK_ID_BO_HANDLES, &list),
             chunk(uapi::CHUNK_ID_IB, &commands),
         ];
@@ -97,37 +150,30 @@ impl Ring for RenderRing {
             ..Default::default()
         };
         // SAFETY: the kernel only reads these locals, and only during the call.
-        let submitted = unsafe { self.node.call_with_addresses(request) }.map_err(explain)?;
-        Ok(Fence {
-            sequence: uapi::reply(&submitted),
-            listed: submission.resident[0],
-        })
+        let submitted = unsafe { self.node.call_with_addresses(request) };
+        let submitted = submitted.map_err(|error| self.settle(explain(error)))?;
+        let fence = Fence(uapi::reply(&submitted));
+        self.latest = Some((fence, submission.resident[0]));
+        Ok(fence)
     }
 
-    fn wait(&mut self, fence: Fence) -> Result<(), Loss> {
-        // Unlike a syncobj wait, WAIT_CS reports the fence's error.
-        let waited = self.node.call(uapi::WaitCs {
-            handle: fence.sequence,
-            timeout: FOREVER,
-            ip_type: uapi::HW_IP_COMPUTE,
-            ctx_id: self.context_id,
-            ..Default::default()
+    fn has_passed(&self, fence: Fence) -> bool {
+        let word = std::ptr::with_exposed_provenance_mut(self.fence_view.start());
+        // SAFETY: the page is mapped while the ring lives, and only the GPU writes it.
+        unsafe { AtomicU64::from_ptr(word) }.load(Ordering::Acquire) >= fence.0
+    }
+
+    fn wait(&mut self, fence: Fence, limit: Option<Duration>) -> Result<bool, Loss> {
+        let deadline = limit.map_or(FOREVER, |limit| {
+            let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has that clock");
+            (Duration::from(now) + limit).as_nanos() as u64
         });
-        let Err(error) = waited else {
-            return self.check_for_fault();
+        let outcome = match self.wait_until(fence, deadline) {
+            Ok(true) => self.check_for_fault().map(|()| true),
+            Ok(false) => Ok(false),
+            Err(error) => Err(explain(error)),
         };
-        // The error may be the call's own, with the job still running. If this fails too, the
-        // kernel still holds each listed object until the job ends.
-        let _ = self.node.call(uapi::GemWaitIdle {
-            handle: fence.listed.0,
-            flags: 0,
-            timeout: FOREVER,
-        });
-        // A fault that hangs the GPU explains more than the time-out that follows it.
-        match self.check_for_fault() {
-            Err(fault @ Loss::Fault { .. }) => Err(fault),
-            _ => Err(explain(error)),
-        }
+        outcome.map_err(|loss| self.settle(loss))
     }
 }
 
@@ -157,6 +203,7 @@ fn explain(error: Error) -> Loss {
         // After a ring reset and after soft recovery (amdgpu_job_timedout).
         Errno::ETIME | Errno::ENODATA => Loss::TimedOut,
         Errno::ECANCELED => Loss::Reset,
+        Errno::ENODEV => Loss::Unplugged,
         // From the walk over each listed userptr's pages (amdgpu_cs_parser_bos).
         Errno::EFAULT | Errno::EPERM => Loss::HostMemoryGone,
         _ => Loss::Refused(error),

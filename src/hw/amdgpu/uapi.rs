@@ -3,85 +3,10 @@
 //! Where the kernel has a union of request and reply, the struct here is the request, and
 //! [`reply`] reads what the kernel wrote over it.
 
-/// Declares constants, and for the tests a list of them under the header's names.
-macro_rules! constants {
-    ($($name:ident: $type:ty = $value:expr;)*) => {
-        $(pub const $name: $type = $value;)*
-
-        #[cfg(test)]
-        pub const CONSTANTS: &[(&str, u64)] =
-            &[$((concat!("AMDGPU_", stringify!($name)), $name as u64)),*];
-    };
-}
-
-/// Declares structs, and for the tests the C expression and value of each size and offset.
-macro_rules! structs {
-    ($(struct $name:ident = $c_type:literal $prefix:literal {
-        $($field:ident: $type:ty,)*
-    })*) => {
-        $(
-            #[repr(C)]
-            #[derive(Clone, Copy, Default)]
-            pub struct $name {
-                $(pub $field: $type,)*
-            }
-
-            // SAFETY: every field is an integer or an array or struct of integers.
-            unsafe impl Plain for $name {}
-        )*
-
-        #[cfg(test)]
-        pub fn layouts() -> Vec<(String, u64)> {
-            let mut facts = Vec::new();
-            $(
-                facts.push((format!("sizeof({})", $c_type), size_of::<$name>() as u64));
-                $(
-                    let (c_type, member) = ($c_type, concat!($prefix, stringify!($field)));
-                    if !stringify!($field).starts_with('_') {
-                        let offset = std::mem::offset_of!($name, $field) as u64;
-                        facts.push((format!("offsetof({c_type}, {member})"), offset));
-                        let size = size_of::<$type>() as u64;
-                        facts.push((format!("sizeof((({c_type} *)0)->{member})"), size));
-                    }
-                )*
-            )*
-            facts
-        }
-    };
-}
-
-/// Ties each request struct to its ioctl number.
-macro_rules! requests {
-    ($($type:ident = $name:ident, $direction:ident, $number:literal;)*) => {
-        $(impl Request for $type {
-            const NAME: &str = stringify!($name);
-            const CODE: nix::sys::ioctl::ioctl_num_type =
-                nix::$direction!(b'd', 0x40 + $number, size_of::<$type>());
-        })*
-
-        #[cfg(test)]
-        pub const REQUESTS: &[(&str, u64)] =
-            &[$((concat!("DRM_IOCTL_AMDGPU_", stringify!($name)), $type::CODE as u64)),*];
-    };
-}
-
-/// Data that the kernel may overwrite.
-///
-/// # Safety
-/// Every bit pattern must be a valid value.
-pub unsafe trait Plain: Copy + Default {}
-
-// SAFETY: an integer.
-unsafe impl Plain for u32 {}
-// SAFETY: an integer.
-unsafe impl Plain for u64 {}
-
-pub trait Request: Plain {
-    const NAME: &str;
-    const CODE: nix::sys::ioctl::ioctl_num_type;
-}
+use super::ioctl::{Plain, Request, SelfContained, constants, requests, structs};
 
 requests! {
+    "DRM_IOCTL_AMDGPU_" b'd' + 0x40
     GemCreate = GEM_CREATE, request_code_readwrite, 0x00;
     GemMmap = GEM_MMAP, request_code_readwrite, 0x01;
     Ctx = CTX, request_code_readwrite, 0x02;
@@ -93,15 +18,25 @@ requests! {
     GemUserptr = GEM_USERPTR, request_code_readwrite, 0x11;
 }
 
+impl SelfContained for GemCreate {}
+impl SelfContained for GemMmap {}
+impl SelfContained for GemVa {}
+impl SelfContained for GemWaitIdle {}
+impl SelfContained for Ctx {}
+impl SelfContained for WaitCs {}
+
 constants! {
+    "AMDGPU_"
     GEM_DOMAIN_GTT: u64 = 2;
     GEM_DOMAIN_VRAM: u64 = 4;
     GEM_CREATE_CPU_ACCESS_REQUIRED: u64 = 1 << 0;
     GEM_CREATE_NO_CPU_ACCESS: u64 = 1 << 1;
+    GEM_CREATE_VRAM_CLEARED: u64 = 1 << 3;
     GEM_USERPTR_READONLY: u32 = 1 << 0;
     GEM_USERPTR_VALIDATE: u32 = 1 << 2;
     GEM_USERPTR_REGISTER: u32 = 1 << 3;
     VA_OP_MAP: u32 = 1;
+    VA_OP_UNMAP: u32 = 2;
     VM_PAGE_READABLE: u32 = 1 << 1;
     VM_PAGE_WRITEABLE: u32 = 1 << 2;
     VM_PAGE_EXECUTABLE: u32 = 1 << 3;
@@ -112,6 +47,7 @@ constants! {
     CTX_QUERY2_FLAGS_RESET: u64 = 1 << 0;
     HW_IP_COMPUTE: u32 = 1;
     CHUNK_ID_IB: u32 = 1;
+    CHUNK_ID_FENCE: u32 = 2;
     CHUNK_ID_BO_HANDLES: u32 = 6;
     IDS_FLAGS_FUSION: u64 = 1;
     INFO_ACCEL_WORKING: u32 = 0x00;
@@ -187,6 +123,11 @@ structs! {
         ip_type: u32,
         ip_instance: u32,
         ring: u32,
+    }
+
+    struct ChunkFence = "struct drm_amdgpu_cs_chunk_fence" "" {
+        handle: u32,
+        offset: u32,
     }
 
     struct BoList = "struct drm_amdgpu_bo_list_in" "" {
@@ -276,9 +217,4 @@ pub fn reply<Reply: Plain, R: Request>(request: &R) -> Reply {
     const { assert!(size_of::<Reply>() <= size_of::<R>()) };
     // SAFETY: the read is within the request, whose fields leave no gaps, and any bits will do.
     unsafe { std::ptr::from_ref(request).cast::<Reply>().read_unaligned() }
-}
-
-/// The address of something that an ioctl reads.
-pub fn address_of<T: ?Sized>(value: &T) -> u64 {
-    std::ptr::from_ref(value).expose_provenance() as u64
 }

@@ -38,20 +38,38 @@ pub fn last_submission() -> Value {
     events("submit").pop().expect("a submission")
 }
 
-/// Whether a listed BO is the host memory at `pointer`.
+/// Whether a listed BO is mapped at `pointer`.
 pub fn backs(bo: &Value, pointer: *mut c_void) -> bool {
-    let holds = |start| (start..start + number(&bo["size"])).contains(&(pointer as u64));
-    bo["userptr"].as_u64().is_some_and(holds)
+    items(&bo["mappings"]).iter().any(|mapping| covers(mapping, pointer))
 }
 
-/// Whether any GPU address space has a mapping that starts at `pointer`.
+fn covers(mapping: &Value, pointer: *mut c_void) -> bool {
+    let start = number(&mapping["va"]);
+    (start..start + number(&mapping["size"])).contains(&(pointer as u64))
+}
+
+/// The last submission's BO that is mapped at `pointer`.
+#[track_caller]
+pub fn bo_at(pointer: *mut c_void) -> Value {
+    let submission = last_submission();
+    let bo = items(&submission["bos"]).iter().find(|bo| backs(bo, pointer));
+    bo.unwrap_or_else(|| panic!("no BO at {pointer:?} in {submission}")).clone()
+}
+
+/// Whether any GPU address space has `pointer` mapped.
 pub fn is_mapped(pointer: *mut c_void) -> bool {
-    let mut at_pointer = read().into_iter().filter(|entry| entry["va"] == pointer as u64);
-    at_pointer.next_back().is_some_and(|entry| entry["event"] == "map")
+    let mut at_pointer =
+        read().into_iter().filter(|it| it["event"] == "map" || it["event"] == "unmap");
+    at_pointer.rfind(|entry| covers(entry, pointer)).is_some_and(|entry| entry["event"] == "map")
 }
 
-/// The last submission, which has ended, listed these allocations and no others of the
-/// application's; and of the driver's own BOs, only ones that it used.
+/// Whether the driver has taken a GPU through KFD.
+pub fn uses_kfd() -> bool {
+    !events("acquire").is_empty()
+}
+
+/// The last submission, which has ended, had these allocations resident. On the render node, where
+/// it has a list, it also had no other BO but those that it used.
 #[track_caller]
 pub fn assert_resident(allocations: &[*mut c_void]) {
     let submission = last_submission();
@@ -60,13 +78,14 @@ pub fn assert_resident(allocations: &[*mut c_void]) {
         let entries = bos.iter().filter(|bo| backs(bo, pointer)).count();
         assert_eq!(entries, 1, "entries for {pointer:?} in {submission}");
     }
+    if uses_kfd() {
+        return;
+    }
     let done = events("done").into_iter().rfind(|done| done["job"] == submission["job"]);
     let touched = &done.expect("the job has ended")["touched"];
     for bo in bos {
-        let needed = match bo["userptr"] {
-            Value::Null => items(touched).contains(&bo["handle"]),
-            _ => allocations.iter().any(|&pointer| backs(bo, pointer)),
-        };
+        let needed = items(touched).contains(&bo["handle"])
+            || allocations.iter().any(|&pointer| backs(bo, pointer));
         assert!(needed, "{bo} is listed for no reason; the job touched {touched}");
     }
 }

@@ -82,6 +82,11 @@ impl Machine {
         Self::new("GPU")
     }
 
+    /// For a test of what only the render node does.
+    pub fn on_render_node(self) -> Self {
+        self.env("RESCL_BACKEND", "drm")
+    }
+
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         if let Some(command) = &mut self.command {
             command.env(name, value);
@@ -136,7 +141,8 @@ fn run_in_child(body: impl FnOnce()) -> ! {
         }
     }));
     let _ = devices_of_type(CL_DEVICE_TYPE_ALL);
-    let open_files = || journal::outstanding("open", "release");
+    // KFD keeps one for each GPU until the process ends.
+    let open_files = || journal::outstanding("open", "release") - journal::events("acquire").len();
     let without_contexts = open_files();
     body();
     eventually("every context's render node is closed", || open_files() == without_contexts);

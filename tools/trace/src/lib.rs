@@ -15,6 +15,7 @@ pub mod text;
 
 pub use finding::{Finding, Sink};
 pub use format::{Entry, HEADER, ReadError, Reader, VERSION};
+pub use per_process::PerProcess;
 pub use record::Record;
 pub use recorder::Recorder;
 pub use stack::Stack;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 pub struct PerProcess<T>(AtomicPtr<(u32, T)>, PhantomData<T>);
 
 impl<T: Default> PerProcess<T> {
-    pub fn new() -> Self {
+    pub const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
     }
 
@@ -30,5 +30,11 @@ impl<T: Default> PerProcess<T> {
                 drop(unsafe { Box::from_raw(fresh) });
             }
         }
+    }
+}
+
+impl<T: Default> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
     }
 }

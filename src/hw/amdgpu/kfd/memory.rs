@@ -1,0 +1,148 @@
+//! KFD's memory objects. Once mapped, one stays resident whenever the process's queues run.
+
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::process::Device;
+use super::uapi;
+use crate::hw::amdgpu::ioctl::address_of;
+use crate::hw::{BoHandle, BufferObject, GpuAddress, HostPages, Result};
+
+pub const UNCACHED: u32 = uapi::IOC_ALLOC_MEM_FLAGS_COHERENT | uapi::IOC_ALLOC_MEM_FLAGS_UNCACHED;
+
+pub struct Object {
+    device: &'static Device,
+    pub handle: u64,
+    mmap_offset: u64,
+    is_mapped: AtomicBool,
+}
+
+impl Object {
+    /// # Safety
+    /// For a userptr, as for [`crate::hw::Vm::adopt`].
+    pub unsafe fn new(device: &'static Device, request: uapi::Allocate) -> Result<Self> {
+        let gpu_id = device.topology.gpu_id;
+        // SAFETY: the caller's promise.
+        let made =
+            unsafe { (device.kfd).call_with_addresses(uapi::Allocate { gpu_id, ..request }) }?;
+        let object = Self {
+            device,
+            handle: made.handle,
+            mmap_offset: made.mmap_offset,
+            is_mapped: AtomicBool::new(false),
+        };
+        object.set_mapped(true)?;
+        Ok(object)
+    }
+
+    /// Memory of the kernel's.
+    pub fn allocate(
+        device: &'static Device,
+        at: GpuAddress,
+        size: u64,
+        flags: u32,
+    ) -> Result<Self> {
+        let request = uapi::Allocate {
+            va_addr: at.0,
+            size,
+            flags,
+            ..Default::default()
+        };
+        // SAFETY: it is no userptr.
+        unsafe { Self::new(device, request) }
+    }
+
+    pub fn show_in(&self, view: &mut HostPages) -> Result<()> {
+        view.show(self.device.node.as_fd(), self.mmap_offset)
+    }
+
+    pub fn map_on(&self, gpu_id: u32) -> Result<()> {
+        let request = uapi::Map {
+            handle: self.handle,
+            device_ids_array_ptr: address_of(&gpu_id),
+            n_devices: 1,
+            n_success: 0,
+        };
+        // SAFETY: the kernel only reads the one id.
+        unsafe { self.device.kfd.call_with_addresses(request) }.map(drop)
+    }
+
+    fn unmap(&self) -> Result<()> {
+        let request = uapi::Unmap {
+            handle: self.handle,
+            device_ids_array_ptr: address_of(&self.device.topology.gpu_id),
+            n_devices: 1,
+            n_success: 0,
+        };
+        // SAFETY: the kernel only reads the one id.
+        unsafe { self.device.kfd.call_with_addresses(request) }.map(drop)
+    }
+}
+
+impl BufferObject for Object {
+    fn handle(&self) -> BoHandle {
+        // The upper half names the GPU.
+        BoHandle(self.handle as u32)
+    }
+
+    fn set_mapped(&self, mapped: bool) -> Result<()> {
+        match mapped {
+            true => self.map_on(self.device.topology.gpu_id)?,
+            false => self.unmap()?,
+        }
+        self.is_mapped.store(mapped, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        // The kernel frees nothing that is mapped, and a mapping left behind would block its
+        // addresses, so a shortage of memory gets more tries.
+        let release = || {
+            if self.is_mapped.load(Ordering::Relaxed) {
+                self.set_mapped(false)?;
+            }
+            let handle = self.handle;
+            self.device.kfd.call(uapi::Free { handle }).map(drop)
+        };
+        if let Err(error) = release().or_else(|_| release()).or_else(|_| release()) {
+            tracing::debug!("freeing KFD object {:#x}: {error}", self.handle);
+        }
+    }
+}
+
+/// Memory that the back end itself uses, at an address that is reserved for it.
+pub struct OwnMemory {
+    pub object: Object,
+    /// After `object`, so that the address is never handed out while the GPU has it mapped.
+    pages: HostPages,
+}
+
+impl OwnMemory {
+    /// System memory that the CPU sees at the same address, and that the GPU does not cache.
+    pub fn shared(device: &'static Device, size: u64) -> Result<Self> {
+        let mut memory = Self::new(device, size, uapi::IOC_ALLOC_MEM_FLAGS_GTT | UNCACHED)?;
+        memory.object.show_in(&mut memory.pages)?;
+        Ok(memory)
+    }
+
+    /// Memory that only the GPU touches.
+    pub fn private(device: &'static Device, size: u64) -> Result<Self> {
+        Self::new(device, size, uapi::IOC_ALLOC_MEM_FLAGS_VRAM)
+            .or_else(|_| Self::new(device, size, uapi::IOC_ALLOC_MEM_FLAGS_GTT))
+    }
+
+    fn new(device: &'static Device, size: u64, flags: u32) -> Result<Self> {
+        let pages = HostPages::reserve(size as usize, 1)?;
+        // The command processor fetches a ring as it does code.
+        let flags =
+            flags | uapi::IOC_ALLOC_MEM_FLAGS_WRITABLE | uapi::IOC_ALLOC_MEM_FLAGS_EXECUTABLE;
+        let object = Object::allocate(device, GpuAddress(pages.start() as u64), size, flags)?;
+        Ok(Self { object, pages })
+    }
+
+    pub fn address(&self) -> GpuAddress {
+        GpuAddress(self.pages.start() as u64)
+    }
+}

@@ -1,0 +1,235 @@
+//! The process's one tie to KFD. The kernel keeps a GPU's address space, the event page and the
+//! XNACK mode until the process ends, so this does too.
+
+use std::fs;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+
+use nix::errno::Errno;
+use parking_lot::Mutex;
+use rescl_trace::PerProcess;
+
+use super::memory::OwnMemory;
+use super::{TopologyNode, uapi};
+use crate::hw::amdgpu::ioctl::DeviceFile;
+use crate::hw::amdgpu::node::Node;
+use crate::hw::{Error, Gpu, GpuAddress, Loss, NoSystemSvm, Result};
+
+const PATH: &str = "/dev/kfd";
+
+static STATE: PerProcess<State> = PerProcess::new();
+
+#[derive(Default)]
+struct State {
+    given_up: OnceLock<NoSystemSvm>,
+    /// Why the queues have stopped.
+    loss: OnceLock<Loss>,
+    setup: Mutex<Setup>,
+}
+
+/// Each step is kept, as none can be undone, so an attempt that fails can be taken up again.
+#[derive(Default)]
+struct Setup {
+    kfd: Option<&'static DeviceFile>,
+    devices: Vec<&'static Device>,
+    event_page: Option<OwnMemory>,
+    /// The GPUs that have the event page mapped.
+    signalling: Vec<u32>,
+    memory_event: Option<u32>,
+    reset_event: Option<u32>,
+    xnack: Option<bool>,
+}
+
+/// A GPU whose address space KFD has taken over.
+pub struct Device {
+    pub kfd: &'static DeviceFile,
+    pub node: Node,
+    pub topology: TopologyNode,
+    pub queues_made: AtomicU32,
+}
+
+/// All that a context needs to drive a GPU.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub device: &'static Device,
+    pub event_page: GpuAddress,
+    pub memory_event: u32,
+    pub reset_event: u32,
+    pub xnack: bool,
+    state: &'static State,
+}
+
+pub enum Refusal {
+    ForNow(Error),
+    ForGood(NoSystemSvm),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match (error.request, error.errno) {
+            ("ACQUIRE_VM" | "SET_XNACK_MODE", Errno::EBUSY) | ("CREATE_EVENT", Errno::EINVAL) => {
+                Self::ForGood(NoSystemSvm::OtherRuntime)
+            }
+            (_, Errno::EPERM | Errno::EACCES | Errno::EINVAL | Errno::ENOENT) => {
+                Self::ForGood(NoSystemSvm::KfdRefused(error))
+            }
+            _ => Self::ForNow(error),
+        }
+    }
+}
+
+/// Why the process can make no more use of KFD.
+pub fn given_up() -> Option<NoSystemSvm> {
+    STATE.get().given_up.get().copied()
+}
+
+impl Access {
+    /// A fault takes the process's queues off the GPU, and nothing puts them back, not even for
+    /// new ones (kfd_dqm_evict_pasid). One GPU's fault can overwrite another's before anyone has
+    /// read it, so it counts for all. Gives the first loss.
+    pub fn stop(&self, loss: Loss) -> Loss {
+        let _ = self.state.given_up.set(NoSystemSvm::Stopped);
+        *self.state.loss.get_or_init(|| loss)
+    }
+
+    pub fn check_not_stopped(&self) -> std::result::Result<(), Loss> {
+        self.state.loss.get().map_or(Ok(()), |loss| Err(*loss))
+    }
+}
+
+/// Finds out whether KFD is there to be had, and the XNACK mode, and takes or sets nothing.
+pub fn probe() -> std::result::Result<bool, NoSystemSvm> {
+    if STATE.get().setup.lock().kfd.is_none() && is_open_elsewhere() {
+        return Err(NoSystemSvm::OtherRuntime);
+    }
+    let kfd = DeviceFile::open(Path::new(PATH)).map_err(NoSystemSvm::KfdRefused)?;
+    xnack_mode(&kfd).map_err(NoSystemSvm::KfdRefused)
+}
+
+/// The only sign of another runtime that can be had without taking the GPU away from it.
+fn is_open_elsewhere() -> bool {
+    let Ok(kfd) = fs::metadata(PATH) else {
+        return false;
+    };
+    let is_kfd = |descriptor: i32| {
+        // SAFETY: zeros make a valid `stat`, and fstat fails on a descriptor that has gone.
+        unsafe {
+            let mut status: libc::stat = std::mem::zeroed();
+            libc::fstat(descriptor, &mut status) == 0
+                && status.st_mode & libc::S_IFMT == libc::S_IFCHR
+                && status.st_rdev == kfd.rdev()
+        }
+    };
+    let listing = fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
+    listing
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .any(is_kfd)
+}
+
+fn xnack_mode(kfd: &DeviceFile) -> Result<bool> {
+    match kfd.call(uapi::SetXnackMode { xnack_enabled: -1 }) {
+        Ok(answer) => Ok(answer.xnack_enabled > 0),
+        // A kernel without SVM support refuses even the question.
+        Err(error) if error.errno == Errno::EPERM => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+pub fn access(
+    gpu: &Gpu,
+    topology: TopologyNode,
+    wants_xnack: bool,
+) -> std::result::Result<Access, Refusal> {
+    let state = STATE.get();
+    if let Some(reason) = given_up() {
+        return Err(Refusal::ForGood(reason));
+    }
+    let outcome = state.setup.lock().advance(gpu, topology, wants_xnack);
+    outcome.map_err(Refusal::from).inspect_err(|refusal| {
+        if let Refusal::ForGood(reason) = refusal {
+            let _ = state.given_up.set(*reason);
+        }
+    })
+}
+
+impl Setup {
+    fn advance(&mut self, gpu: &Gpu, topology: TopologyNode, wants_xnack: bool) -> Result<Access> {
+        let open = || Ok(&*Box::leak(Box::new(DeviceFile::open(Path::new(PATH))?)));
+        let kfd = once(&mut self.kfd, open)?;
+        // First, so that the mode of another runtime's GPU is left alone.
+        let device = self.acquire(kfd, gpu, topology)?;
+        let xnack = once(&mut self.xnack, || match wants_xnack {
+            true => (kfd.call(uapi::SetXnackMode { xnack_enabled: 1 })).map(|_| true),
+            false => xnack_mode(kfd),
+        })?;
+
+        if self.event_page.is_none() {
+            self.event_page = Some(OwnMemory::shared(device, uapi::SIGNAL_EVENT_LIMIT * 8)?);
+            self.signalling.push(topology.gpu_id);
+        }
+        let page = self.event_page.as_ref().expect("it was just made");
+        if !self.signalling.contains(&topology.gpu_id) {
+            page.object.map_on(topology.gpu_id)?;
+            self.signalling.push(topology.gpu_id);
+        }
+        let event = |event_type, event_page_offset| {
+            let created = kfd.call(uapi::CreateEvent {
+                event_page_offset,
+                event_type,
+                ..Default::default()
+            });
+            created.map(|created| created.event_id)
+        };
+        Ok(Access {
+            device,
+            event_page: page.address(),
+            // The first event hands the page to the kernel.
+            memory_event: once(&mut self.memory_event, || {
+                event(uapi::IOC_EVENT_MEMORY, page.object.handle)
+            })?,
+            reset_event: once(&mut self.reset_event, || {
+                event(uapi::IOC_EVENT_HW_EXCEPTION, 0)
+            })?,
+            xnack,
+            state: STATE.get(),
+        })
+    }
+
+    fn acquire(
+        &mut self,
+        kfd: &'static DeviceFile,
+        gpu: &Gpu,
+        topology: TopologyNode,
+    ) -> Result<&'static Device> {
+        let is_it = |device: &&&Device| device.topology.gpu_id == topology.gpu_id;
+        if let Some(device) = self.devices.iter().find(is_it) {
+            return Ok(device);
+        }
+        let node = Node::open(&gpu.node)?;
+        kfd.call(uapi::AcquireVm {
+            drm_fd: node.as_fd().as_raw_fd() as u32,
+            gpu_id: topology.gpu_id,
+        })?;
+        let device = Box::leak(Box::new(Device {
+            kfd,
+            node,
+            topology,
+            queues_made: AtomicU32::new(0),
+        }));
+        self.devices.push(device);
+        Ok(device)
+    }
+}
+
+fn once<T: Copy>(slot: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<T> {
+    match *slot {
+        Some(made) => Ok(made),
+        None => make().inspect(|made| *slot = Some(*made)),
+    }
+}

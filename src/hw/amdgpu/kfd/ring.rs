@@ -1,0 +1,235 @@
+//! A PM4 user queue. Submitting is a write to its doorbell, with no system call.
+
+use std::os::fd::AsFd;
+use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::memory::OwnMemory;
+use super::packets::{self, FRAME_DWORDS, Signals};
+use super::process::Access;
+use super::uapi;
+use crate::hw::amdgpu::ioctl::DeviceFile;
+use crate::hw::{
+    Error, Family, Fence, GPU_PAGE, GpuAddress, HostPages, Loss, RING_DEPTH, Ring, Submission,
+};
+
+const FRAMES: u64 = GPU_PAGE / 4 / FRAME_DWORDS as u64;
+const _: () = assert!(FRAMES > 2 * RING_DEPTH as u64);
+
+// Offsets in the page of pointers. Each die has a read pointer.
+const WRITE_POINTER: u64 = 0;
+const READ_POINTERS: u64 = 256;
+const FENCE: u64 = 512;
+
+/// A GPU's doorbells for one process.
+const DOORBELL_BYTES: u64 = 8192;
+/// The middle of the range, as ROCm's queues have.
+const PRIORITY: u32 = 7;
+/// Bounds the cost of an interrupt that goes missing.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub struct UserQueue {
+    /// First: the kernel keeps a queue's memory mapped until the queue has gone.
+    queue: Option<QueueId>,
+    access: Access,
+    family: &'static Family,
+    submitted: u64,
+    doorbell: usize,
+    signals: Signals,
+    ring: OwnMemory,
+    pointers: OwnMemory,
+    _event: EventId,
+    _doorbells: HostPages,
+    _for_the_gpu: [OwnMemory; 2],
+}
+
+impl UserQueue {
+    pub fn new(access: Access, family: &'static Family) -> Result<Self, Error> {
+        let device = access.device;
+        let (kfd, topology) = (device.kfd, device.topology);
+        let ring = OwnMemory::shared(device, GPU_PAGE)?;
+        let pointers = OwnMemory::shared(device, GPU_PAGE)?;
+        let end_of_pipe = OwnMemory::private(device, GPU_PAGE)?;
+        let save_area = OwnMemory::private(device, topology.save_area.total_bytes)?;
+        let created = kfd.call(uapi::CreateEvent {
+            event_type: uapi::IOC_EVENT_SIGNAL,
+            auto_reset: 1,
+            ..Default::default()
+        })?;
+        let event = EventId(kfd, created.event_id);
+        let signals = Signals {
+            fence: pointers.address() + FENCE,
+            event_slot: access.event_page + u64::from(created.event_slot_index) * 8,
+            event_id: created.event_id,
+        };
+
+        // A PM4 queue runs on one die (update_mqd_v9_4_3), so queues take turns.
+        let die = device.queues_made.fetch_add(1, Ordering::Relaxed) % topology.dies;
+        let request = uapi::CreateQueue {
+            ring_base_address: ring.address().0,
+            write_pointer_address: (pointers.address() + WRITE_POINTER).0,
+            read_pointer_address: (pointers.address() + READ_POINTERS + u64::from(die) * 8).0,
+            ring_size: GPU_PAGE as u32,
+            gpu_id: topology.gpu_id,
+            queue_type: uapi::IOC_QUEUE_TYPE_COMPUTE,
+            queue_percentage: uapi::MAX_QUEUE_PERCENTAGE | die << 8,
+            queue_priority: PRIORITY,
+            eop_buffer_address: end_of_pipe.address().0,
+            eop_buffer_size: GPU_PAGE,
+            ctx_save_restore_address: save_area.address().0,
+            ctx_save_restore_size: topology.save_area.bytes,
+            ctl_stack_size: topology.save_area.control_stack_bytes,
+            ..Default::default()
+        };
+        // SAFETY: the memory outlives the queue, here and as fields.
+        let created = unsafe { kfd.call_with_addresses(request) }?;
+        let queue = QueueId(kfd, created.queue_id);
+        let within = created.doorbell_offset % DOORBELL_BYTES;
+        let mut doorbells = HostPages::reserve(DOORBELL_BYTES as usize, 1)?;
+        doorbells.show(kfd.as_fd(), created.doorbell_offset - within)?;
+        Ok(Self {
+            queue: Some(queue),
+            access,
+            family,
+            submitted: 0,
+            doorbell: doorbells.start() + within as usize,
+            signals,
+            ring,
+            pointers,
+            _event: event,
+            _doorbells: doorbells,
+            _for_the_gpu: [end_of_pipe, save_area],
+        })
+    }
+
+    fn pointer(&self, offset: u64) -> &AtomicU64 {
+        // SAFETY: the page is mapped at its GPU address while the queue lives.
+        unsafe { AtomicU64::from_ptr(host_pointer(self.pointers.address() + offset)) }
+    }
+
+    /// Gives the events' data if any of them is set within the limit.
+    fn wait_for_any<const N: usize>(
+        &self,
+        ids: [u32; N],
+        limit: Duration,
+    ) -> Result<Option<[uapi::EventData; N]>, Loss> {
+        let mut events = ids.map(|event_id| uapi::EventData {
+            event_id,
+            ..Default::default()
+        });
+        let request = uapi::WaitEvents {
+            events_ptr: events.as_mut_ptr().expose_provenance() as u64,
+            num_events: N as u32,
+            timeout: limit.as_micros().div_ceil(1000) as u32,
+            ..Default::default()
+        };
+        // SAFETY: the kernel writes only within the array.
+        match unsafe { self.access.device.kfd.call_with_addresses(request) } {
+            Ok(waited) => {
+                Ok((waited.wait_result == uapi::IOC_WAIT_RESULT_COMPLETE).then_some(events))
+            }
+            Err(error) if error.errno == Errno::ENODEV => Err(Loss::Unplugged),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn check_for_exception(&self) -> Result<(), Loss> {
+        let exceptions = [self.access.memory_event, self.access.reset_event];
+        let Some([memory, _]) = self.wait_for_any(exceptions, Duration::ZERO)? else {
+            return Ok(());
+        };
+        // Older kernels give no data for a reset, so that is whatever is not a page fault.
+        let fault = memory.memory_exception_data;
+        Err(self.access.stop(match (fault.gpu_id, fault.ErrorType) {
+            // ReadOnly is set for any write (event_interrupt_wq_v9).
+            (1.., 0) => Loss::fault(fault.va, fault.failure.ReadOnly != 0),
+            _ => Loss::Reset,
+        }))
+    }
+
+    fn wait_for(&self, fence: Fence, limit: Option<Duration>) -> Result<bool, Loss> {
+        let deadline = limit.map(|limit| Instant::now() + limit);
+        let Access {
+            memory_event,
+            reset_event,
+            ..
+        } = self.access;
+        loop {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if !self.has_passed(fence) {
+                let sleep = left.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
+                self.wait_for_any([memory_event, reset_event, self.signals.event_id], sleep)?;
+            }
+            // Also when it has passed: a wave may have faulted and gone on.
+            let has_passed = self.has_passed(fence);
+            self.check_for_exception()?;
+            if has_passed || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(has_passed);
+            }
+        }
+    }
+
+    /// Destroying the queue takes its waves off the GPU.
+    fn settle(&mut self, loss: Loss) -> Loss {
+        self.queue = None;
+        loss
+    }
+}
+
+impl Ring for UserQueue {
+    fn submit(&mut self, submission: &Submission<'_>) -> Result<Fence, Loss> {
+        self.access
+            .check_not_stopped()
+            .map_err(|loss| self.settle(loss))?;
+        let slot = self.ring.address() + self.submitted % FRAMES * FRAME_DWORDS as u64 * 4;
+        self.submitted += 1;
+        let frame = packets::frame(self.family, submission, self.submitted, &self.signals);
+        // SAFETY: the slot is in the ring, and the GPU has long finished with its last frame.
+        unsafe { host_pointer::<[u32; FRAME_DWORDS]>(slot).write(frame) };
+
+        let dwords = self.submitted * FRAME_DWORDS as u64;
+        self.pointer(WRITE_POINTER).store(dwords, Ordering::Release);
+        // The doorbell is device memory, which a release store does not order.
+        fence(Ordering::SeqCst);
+        // SAFETY: the doorbell is mapped while the queue lives.
+        unsafe { ptr::with_exposed_provenance_mut::<u64>(self.doorbell).write_volatile(dwords) };
+        Ok(Fence(self.submitted))
+    }
+
+    fn has_passed(&self, fence: Fence) -> bool {
+        self.pointer(FENCE).load(Ordering::Acquire) >= fence.0
+    }
+
+    fn wait(&mut self, fence: Fence, limit: Option<Duration>) -> Result<bool, Loss> {
+        (self.wait_for(fence, limit)).map_err(|loss| self.settle(loss))
+    }
+}
+
+fn host_pointer<T>(address: GpuAddress) -> *mut T {
+    ptr::with_exposed_provenance_mut(address.0 as usize)
+}
+
+struct QueueId(&'static DeviceFile, u32);
+
+impl Drop for QueueId {
+    fn drop(&mut self) {
+        let (queue_id, _pad) = (self.1, 0);
+        if let Err(error) = self.0.call(uapi::DestroyQueue { queue_id, _pad }) {
+            tracing::debug!("destroying KFD queue {queue_id}: {error}");
+        }
+    }
+}
+
+struct EventId(&'static DeviceFile, u32);
+
+impl Drop for EventId {
+    fn drop(&mut self) {
+        let (event_id, _pad) = (self.1, 0);
+        if let Err(error) = self.0.call(uapi::DestroyEvent { event_id, _pad }) {
+            tracing::debug!("destroying KFD event {event_id}: {error}");
+        }
+    }
+}

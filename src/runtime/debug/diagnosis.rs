@@ -1,0 +1,268 @@
+//! Explains a lost submission. All that the kernel tells of a fault is its page and direction.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use rescl_trace::finding::{Access, Kind, Subject};
+use rescl_trace::pointers::{self, Region, Standing, Target};
+use rescl_trace::{Finding, Stack};
+
+use super::{SINK, culprit_of, id_of, kind_of, name_kernels, reached_by, subject_of};
+use crate::hw::{Backend, GPU_PAGE, GpuAddress, Loss};
+use crate::mm::{Allocation, Protection, protection_of};
+use crate::runtime::Context;
+use crate::runtime::launch::Launch;
+
+/// No process has memory below this (vm.mmap_min_addr).
+const NULL_RANGE: u64 = 64 << 10;
+/// How far from an allocation an access still suggests an overrun.
+const NEAR: u64 = 64 << 10;
+
+/// Prints the cause, and returns it. `launches` are those that the GPU had come to; with
+/// `others_ran`, another queue of the process had work on a GPU too.
+pub fn report_loss(
+    context: &Context,
+    launches: &[&Launch],
+    loss: Loss,
+    others_ran: bool,
+) -> String {
+    let (Loss::Fault { page, write }, [_, ..]) = (loss, launches) else {
+        let text = match (launches, loss) {
+            ([], Loss::Fault { .. }) => format!("other work of this process had a {loss}"),
+            ([], _) => loss.to_string(),
+            _ => format!("kernel {}: {loss}", name_kernels(launches.iter().copied())),
+        };
+        tracing::error!("{text}");
+        return text;
+    };
+    let scene = Scene::new(context, launches, page, write);
+    let mut finding = scene.explain();
+    finding.address = Some(page.0);
+    finding.page_only = true;
+    finding.access = Some(if write { Access::Write } else { Access::Read });
+    if others_ran {
+        finding.certain = false;
+        (finding.notes).push("another queue had work on a GPU, and may be the one at fault".into());
+    }
+    if context.memory.vm(0).abilities().backend == Backend::Kfd {
+        let note = "Linux has stopped all of this process's KFD queues; new contexts use the \
+                    render node, without system SVM";
+        finding.notes.push(note.into());
+    }
+    match (context.checker(), launches) {
+        (Some(_), [launch]) => scene.add_evidence(launch, &mut finding),
+        _ => {
+            (finding.notes).push("`rescl run --check` finds the one launch, and call stacks".into())
+        }
+    }
+    (SINK.report(finding.clone())).unwrap_or_else(|| finding.symbolise().to_string())
+}
+
+struct Scene<'a> {
+    context: &'a Context,
+    launches: &'a [&'a Launch],
+    page: Range<u64>,
+    write: bool,
+    /// The application's memory, as far as it is known, by id.
+    live: HashMap<u64, Arc<Allocation>>,
+    /// The newest first.
+    freed: Vec<Subject>,
+}
+
+impl<'a> Scene<'a> {
+    fn new(
+        context: &'a Context,
+        launches: &'a [&'a Launch],
+        page: GpuAddress,
+        write: bool,
+    ) -> Self {
+        let mut known = context.svm.everything().allocations.clone();
+        let named = launches.iter().flat_map(|launch| &launch.storage.uses);
+        known.extend(named.map(|used| used.allocation.clone()));
+        known.extend(context.addressed_allocations());
+        let freed = match context.checker() {
+            Some(checker) => {
+                let ledger = checker.ledger.lock();
+                known.extend(ledger.live.values().filter_map(Weak::upgrade));
+                ledger.freed.iter().rev().cloned().collect()
+            }
+            None => (context.svm.recently_freed().into_iter())
+                .map(|(addresses, purpose)| Subject {
+                    id: addresses.start,
+                    kind: kind_of(purpose),
+                    address: addresses.start,
+                    size: addresses.end - addresses.start,
+                    allocated: Stack::default(),
+                    freed: Some(Stack::default()),
+                })
+                .collect(),
+        };
+        Self {
+            context,
+            launches,
+            page: page.0..page.0.saturating_add(GPU_PAGE),
+            write,
+            live: known.into_iter().map(|it| (id_of(&it), it)).collect(),
+            freed,
+        }
+    }
+
+    /// The bytes between the page and a range; `None` if they overlap.
+    fn gap_to(&self, range: Range<u64>) -> Option<u64> {
+        (range.start.checked_sub(self.page.end)).or(self.page.start.checked_sub(range.end))
+    }
+
+    fn finding(&self, kind: Kind, allocations: Vec<Subject>) -> Finding {
+        Finding {
+            launches: self.launches.iter().map(|it| culprit_of(it)).collect(),
+            allocations,
+            ..Finding::new(kind)
+        }
+    }
+
+    fn explain(&self) -> Finding {
+        if self.page.start < NULL_RANGE {
+            return self.finding(Kind::NullAccess, Vec::new());
+        }
+        let declared = self.declared();
+        let mut inside: Vec<_> = (self.live.values())
+            .filter(|it| self.gap_to(it.addresses()).is_none())
+            .collect();
+        inside.sort_by_key(|it| it.address());
+        if let Some(first) = inside.first() {
+            let subjects = inside.iter().map(|it| subject_of(it)).collect();
+            if !declared.contains(&id_of(first)) {
+                return self.finding(Kind::UndeclaredAccess, subjects);
+            } else if self.write && !first.is_writable() {
+                return self.finding(Kind::ReadOnlyWrite, subjects);
+            }
+            let mut finding = self.finding(Kind::WildAccess, subjects);
+            let note =
+                "the memory was declared: its host pages may have been unmapped or protected";
+            finding.notes.push(note.into());
+            return finding;
+        }
+
+        let was_here = |it: &&Subject| self.gap_to(it.address..it.address + it.size).is_none();
+        let mut addresses = HashSet::new();
+        let freed = self.freed.iter().filter(was_here);
+        let freed: Vec<_> = freed
+            .filter(|it| addresses.insert(it.address))
+            .cloned()
+            .collect();
+        if !freed.is_empty() {
+            return Finding {
+                // Only a check keeps anything else from having had the address since.
+                certain: self.context.checker().is_some(),
+                ..self.finding(Kind::UseAfterFree, freed)
+            };
+        }
+        self.explain_outside(&declared)
+    }
+
+    /// For a page that has held no allocation.
+    fn explain_outside(&self, declared: &HashSet<u64>) -> Finding {
+        let is_ours = |it: &Arc<Allocation>| self.gap_to(it.block().surroundings()).is_none();
+        let host = match self.live.values().any(is_ours) {
+            true => Protection::None,
+            false => protection_of(self.page.start as usize..self.page.end as usize),
+        };
+        match (host, self.context.has_system_svm()) {
+            (Protection::Read, true) if self.write => {
+                return self.finding(Kind::ReadOnlyWrite, Vec::new());
+            }
+            (Protection::Read | Protection::ReadWrite, false) => {
+                return self.finding(Kind::SystemPointer, Vec::new());
+            }
+            _ => {}
+        }
+        // A kernel runs off what it was given sooner than off anything else.
+        let near = self.live.values().filter_map(|it| {
+            let gap = self.gap_to(it.addresses()).filter(|&gap| gap < NEAR)?;
+            Some((!declared.contains(&id_of(it)), gap, it))
+        });
+        match near.min_by_key(|&(is_undeclared, gap, it)| (is_undeclared, gap, it.address())) {
+            Some((is_undeclared, gap, allocation)) => Finding {
+                certain: !is_undeclared && gap < GPU_PAGE,
+                ..self.finding(Kind::Overrun, vec![subject_of(allocation)])
+            },
+            None => self.finding(Kind::WildAccess, Vec::new()),
+        }
+    }
+
+    /// What any of the launches has declared, by id.
+    fn declared(&self) -> HashSet<u64> {
+        // Launches in a row share their sets, which may be large.
+        let mut ids = HashSet::new();
+        let mut sets = HashSet::new();
+        for launch in self.launches {
+            ids.extend(
+                launch
+                    .storage
+                    .uses
+                    .iter()
+                    .map(|used| id_of(&used.allocation)),
+            );
+            for (set, _) in launch
+                .sets()
+                .filter(|(set, _)| sets.insert(Arc::as_ptr(set)))
+            {
+                ids.extend(set.allocations.iter().map(|member| id_of(member)));
+            }
+        }
+        ids
+    }
+
+    /// Adds where the launch was enqueued, and the pointers that lead to the fault.
+    fn add_evidence(&self, launch: &Launch, finding: &mut Finding) {
+        let Some(notes) = &launch.notes else { return };
+        finding.call = notes.call.clone();
+        let target = match (finding.kind, finding.allocations.first()) {
+            (Kind::UndeclaredAccess | Kind::UseAfterFree, Some(it)) => Target::Allocation(it.id),
+            (Kind::SystemPointer | Kind::WildAccess | Kind::ReadOnlyWrite, None) => {
+                Target::Page(self.page.start)
+            }
+            _ => return,
+        };
+        let declared: HashSet<_> = reached_by(launch).map(|held| id_of(held)).collect();
+        let region = |subject: &Subject, standing| Region {
+            id: subject.id,
+            address: subject.address,
+            size: subject.size,
+            standing,
+        };
+        let live = self
+            .live
+            .iter()
+            .map(|(id, it)| match declared.contains(id) {
+                true => region(&subject_of(it), Standing::Declared),
+                false => region(&subject_of(it), Standing::Undeclared),
+            });
+        let freed = self
+            .freed
+            .iter()
+            .filter(|it| !self.live.contains_key(&it.id));
+        let regions = live.chain(freed.map(|it| region(it, Standing::Freed)));
+        let read = |region: &Region, offset: u64, bytes: &mut [u8]| {
+            // The application's own pages may be gone, which may be what the fault is about.
+            let Some(allocation) = self
+                .live
+                .get(&region.id)
+                .filter(|it| it.purpose().is_some())
+            else {
+                return false;
+            };
+            let source = allocation.host_pointer(offset as usize, bytes.len());
+            // SAFETY: within the allocation. Another thread's writes only make a value stale.
+            unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+            true
+        };
+        finding.pointers = Some(pointers::search(
+            &notes.pointers,
+            regions.collect(),
+            target,
+            read,
+        ));
+    }
+}
