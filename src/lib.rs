@@ -10,6 +10,7 @@ pub mod hw;
 mod log;
 mod mm;
 mod runtime;
+pub mod selftest;
 
 /// The release, and the commit that this library was built from.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("RESCL_COMMIT"), ")");

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::toolchain::{LIBRARY_FILES, Toolchain};
 
-pub(super) const INSTALL_ADVICE: &str = "\
+pub const INSTALL_ADVICE: &str = "\
 rescl builds kernels with clang 16 or later, lld and the ROCm device libraries. Install them:
   Debian 12          apt install clang-19 lld-19 rocm-device-libs
   Debian 13, Ubuntu  apt install clang-17 lld-17 rocm-device-libs-17

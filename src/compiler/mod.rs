@@ -20,10 +20,12 @@ mod target;
 mod tests;
 mod toolchain;
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 pub use binary::{Binary, BinaryError, BinaryKind};
 pub use code_object::{CodeObject, CodeObjectError};
+pub use discovery::INSTALL_ADVICE;
 pub use kernel::{Arg, ArgKind, HiddenArg, HiddenKind, KernelDescriptor, KernelInfo};
 pub use options::{OptionError, Options, Stage};
 pub use printf::PrintfFormats;
@@ -53,6 +55,12 @@ static COMPILER: LazyLock<Compiler> = LazyLock::new(|| {
         cache::Cache::from_environment(environment),
     )
 });
+
+/// The clang, the lld and the device libraries that builds use, or why none work.
+pub fn toolchain_for(target: &Target) -> Result<[PathBuf; 3], String> {
+    let chosen = COMPILER.toolchain(target)?;
+    Ok([&chosen.clang, &chosen.lld, &chosen.libraries].map(PathBuf::clone))
+}
 
 /// Compiles and links one source into an executable.
 pub fn build(source: &[u8], options: &Options, target: &Target) -> Outcome {

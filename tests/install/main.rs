@@ -2,7 +2,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod doctor;
 mod installing;
+mod selftest;
 
 use std::path::Path;
 use std::process::Command;

@@ -93,7 +93,12 @@ pub fn command_on(sim: Option<&str>, program: &Path) -> Result<Command, String> 
     Ok(command)
 }
 
-pub fn own_executable() -> Result<PathBuf, String> {
+/// This program again, prepared in the same way.
+pub fn own_command(sim: Option<&str>) -> Result<Command, String> {
+    command_on(sim, &own_executable()?)
+}
+
+fn own_executable() -> Result<PathBuf, String> {
     env::current_exe().map_err(|error| format!("cannot find my own executable: {error}"))
 }
 

@@ -27,7 +27,7 @@ pub struct Machine {
 
 /// Asks the driver itself, in a process of its own, and checks that it can make a context.
 pub fn describe(sim: Option<&str>) -> Result<Machine, String> {
-    let mut command = libraries::command_on(sim, &libraries::own_executable()?)?;
+    let mut command = libraries::own_command(sim)?;
     let (ending, stdout, stderr) = child::capture(command.arg(COMMAND), TIME_LIMIT)
         .map_err(|error| format!("cannot query the GPU: {error}"))?;
     match ending {

@@ -3,11 +3,13 @@
 mod child;
 mod cts;
 mod devices;
+mod doctor;
 mod libraries;
 mod machine;
 mod manual;
 mod opencl;
 mod run;
+mod selftest;
 mod sim;
 mod trace;
 
@@ -26,6 +28,10 @@ enum Cli {
     /// Read what `rescl run --trace` recorded.
     #[command(subcommand)]
     Trace(trace::Command),
+    /// Show what this machine has and lacks, with a remedy for each lack.
+    Doctor(doctor::Doctor),
+    /// Try each GPU from the least risky step to the most, and write a report.
+    Selftest(selftest::Selftest),
     /// Ask about the simulator.
     #[command(subcommand)]
     Sim(sim::Sim),
@@ -34,6 +40,8 @@ enum Cli {
     Cts(cts::Cts),
     #[command(hide = true, name = machine::COMMAND)]
     DescribeMachine,
+    #[command(hide = true, name = selftest::STEP_COMMAND)]
+    SelftestStep(selftest::RunStep),
     #[command(hide = true)]
     WriteManual(manual::WriteManual),
 }
@@ -44,6 +52,9 @@ fn main() -> ExitCode {
         Cli::Devices => devices::list(),
         Cli::Trace(trace) => trace.run(),
         Cli::Sim(sim::Sim::List) => sim::list(),
+        Cli::Doctor(doctor) => doctor.execute(),
+        Cli::Selftest(selftest) => selftest.execute(),
+        Cli::SelftestStep(step) => step.execute(),
         Cli::Cts(cts) => cts.execute(),
         Cli::DescribeMachine => machine::print(),
         Cli::WriteManual(manual) => manual.execute(Cli::command()),

@@ -15,6 +15,7 @@ macro_rules! call {
         $device.table().$name.expect(stringify!($name))($($argument),*)
     };
 }
+pub(crate) use call;
 
 pub fn check(function: &str, status: cl_int) -> Result<(), String> {
     match status {
@@ -26,17 +27,22 @@ pub fn check(function: &str, status: cl_int) -> Result<(), String> {
 #[derive(Clone, Copy)]
 pub struct Device(pub Handle);
 
-/// The devices of the first platform, which is rescl's under `libraries::show_only`.
-pub fn devices() -> Result<Vec<Device>, String> {
+/// Gives the one function of the loader's that is needed: the rest are in the driver's table.
+pub fn load_loader() -> Result<GetPlatforms, &'static str> {
     // SAFETY: the names are C strings, and the loader's function has this type.
-    let get_platforms: Option<GetPlatforms> = unsafe {
+    let function: Option<GetPlatforms> = unsafe {
         let loader = libc::dlopen(c"libOpenCL.so.1".as_ptr(), libc::RTLD_NOW);
         if loader.is_null() {
-            return Err("there is no ICD loader (libOpenCL.so.1): install ocl-icd".into());
+            return Err("there is no ICD loader (libOpenCL.so.1)");
         }
         std::mem::transmute(libc::dlsym(loader, c"clGetPlatformIDs".as_ptr()))
     };
-    let get_platforms = get_platforms.ok_or("libOpenCL.so.1 is not an ICD loader")?;
+    function.ok_or("libOpenCL.so.1 is not an ICD loader")
+}
+
+/// The devices of the first platform, which is rescl's under `libraries::show_only`.
+pub fn devices() -> Result<Vec<Device>, String> {
+    let get_platforms = load_loader()?;
     let (mut platform, mut devices, mut count) = (null_mut(), [null_mut(); 64], 0);
     // SAFETY: there is room for one platform and for 64 devices. A platform, like a device, starts
     // with the dispatch table.
@@ -71,6 +77,13 @@ impl Device {
         // SAFETY: `room` holds `size` bytes.
         let status = unsafe { call!(self, clGetDeviceInfo(self.0, name, size, room, null_mut())) };
         check("clGetDeviceInfo", status).map(|()| value)
+    }
+
+    pub fn bits(self, name: cl_device_info) -> Result<cl_bitfield, String> {
+        let value = self.info(name)?;
+        Ok(cl_bitfield::from_ne_bytes(std::array::from_fn(|i| {
+            value[i]
+        })))
     }
 
     pub fn text(self, name: cl_device_info) -> Result<String, String> {
