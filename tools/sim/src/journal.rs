@@ -4,19 +4,32 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
+/// It changes when an event or a key goes, or changes its meaning.
+const VERSION: u32 = 1;
+
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
+    /// Each process's first.
+    Start {
+        version: u32,
+        pid: u32,
+    },
     Open {
         file: u64,
     },
+    /// With what the file still had.
     Release {
         file: u64,
+        bos: usize,
+        mappings: usize,
+        contexts: usize,
     },
     Create {
         file: u64,
@@ -94,6 +107,19 @@ pub enum Event {
         file: u64,
         queue: u32,
     },
+    CreateEvent {
+        id: u32,
+        kind: u32,
+    },
+    DestroyEvent {
+        id: u32,
+    },
+    Inject {
+        /// `None` if the ioctl cannot have the error that was asked for.
+        what: Option<String>,
+        ioctl: Option<&'static str>,
+        number: Option<u64>,
+    },
     Retry {
         job: u64,
         address: u64,
@@ -149,6 +175,7 @@ pub enum Cause {
 
 pub struct Journal {
     path: Option<PathBuf>,
+    started: Once,
     failed: AtomicBool,
 }
 
@@ -157,6 +184,7 @@ impl Journal {
         let path = std::env::var_os("RESCL_SIM_JOURNAL");
         Self {
             path: path.and_then(|path| path::absolute(path).ok()),
+            started: Once::new(),
             failed: AtomicBool::new(false),
         }
     }
@@ -168,9 +196,23 @@ impl Journal {
     /// Appends an event, which is only built if there is a journal.
     pub fn record(&self, event: impl FnOnce() -> Event) {
         let Some(path) = &self.path else { return };
+        self.started.call_once(|| {
+            let pid = std::process::id();
+            self.append(
+                path,
+                &Event::Start {
+                    version: VERSION,
+                    pid,
+                },
+            );
+        });
+        self.append(path, &event());
+    }
+
+    fn append(&self, path: &Path, event: &Event) {
         // Opened each time, so that the application never meets a descriptor that is not its own.
         let append = || -> io::Result<()> {
-            let mut line = serde_json::to_vec(&event())?;
+            let mut line = serde_json::to_vec(event)?;
             line.push(b'\n');
             let mut file = OpenOptions::new().create(true).append(true).open(path)?;
             file.write_all(&line)

@@ -9,6 +9,7 @@ mod inside;
 mod journal;
 mod kernel;
 mod shim;
+mod stats;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

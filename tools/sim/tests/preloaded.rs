@@ -110,7 +110,13 @@ impl Program {
         output_of(self.case(case).env("RESCL_SIM_JOURNAL", &name), case);
         let text = fs::read_to_string(self.path(&name)).unwrap();
         let parse = |line| serde_json::from_str(line).unwrap();
-        text.lines().map(parse).collect()
+        let mut journal: Vec<Value> = text.lines().map(parse).collect();
+        let start = journal.remove(0);
+        assert!(
+            start["event"] == "start" && start["version"] == 1,
+            "{start}"
+        );
+        journal
     }
 }
 
@@ -142,6 +148,24 @@ fn submissions() {
 #[test]
 fn host_memory() {
     Program::build("host.c").run_all();
+}
+
+#[test]
+fn batches_and_vram() {
+    Program::build("memory.c").run_all();
+}
+
+#[test]
+fn injected_trouble() {
+    let program = Program::build("troubles.c");
+    program.run_all();
+    let journal = program.journal_of("an_error_comes_at_its_position_if_the_call_can_have_it");
+    let expected = [
+        json!({"event": "inject", "what": null, "ioctl": "GEM_CLOSE", "number": 3}),
+        json!({"event": "inject", "what": "ENOMEM", "ioctl": "GEM_USERPTR", "number": 4}),
+        json!({"event": "inject", "what": "EINTR", "ioctl": "GEM_CREATE", "number": 5}),
+    ];
+    assert_eq!(events(&journal, "inject")[..3], expected.each_ref());
 }
 
 #[test]

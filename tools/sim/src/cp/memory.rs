@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use rescl_sim_shader::{Access, GpuAddress};
 
+use super::packet::width;
 use super::{Client, Fault, Submission};
 
 pub struct Memory<'a, S> {
@@ -16,8 +17,8 @@ impl<'a, S: Submission> Memory<'a, S> {
         Self { job, origin }
     }
 
-    /// The host address of `address`, and how many bytes follow it in the same mapping.
-    fn locate(&self, address: GpuAddress, access: Access) -> Option<(*mut u8, usize)> {
+    /// The host address of `address`, and how many of `len` bytes are in the same mapping.
+    fn locate(&self, address: GpuAddress, len: usize, access: Access) -> Option<(*mut u8, usize)> {
         let Some(window) = self.job.translate(address, access) else {
             self.job.fault(Fault {
                 address,
@@ -30,7 +31,17 @@ impl<'a, S: Submission> Memory<'a, S> {
         };
         let offset = address.0 - window.start.0;
         let host = window.host.as_ptr().wrapping_add(offset as usize);
-        Some((host, (window.len - offset) as usize))
+        let len = len.min((window.len - offset) as usize);
+        let stats = self.job.stats();
+        if stats.is_metering()
+            && self
+                .job
+                .across_bus(address.0)
+                .is_some_and(|(_, across)| across)
+        {
+            stats.command_processor.add(len as u64);
+        }
+        Some((host, len))
     }
 
     /// Calls `copy` with each piece of a range: its host address, its offset and its length.
@@ -43,8 +54,8 @@ impl<'a, S: Submission> Memory<'a, S> {
     ) -> Option<()> {
         let mut done = 0;
         while done < len {
-            let (host, room) = self.locate(GpuAddress(start.0 + done as u64), access)?;
-            let piece = room.min(len - done);
+            let (host, piece) =
+                self.locate(GpuAddress(start.0 + done as u64), len - done, access)?;
             copy(host, done, piece);
             done += piece;
         }
@@ -68,12 +79,18 @@ impl<'a, S: Submission> Memory<'a, S> {
     }
 
     pub fn words(&self, start: GpuAddress, count: u32, access: Access) -> Option<Vec<u32>> {
-        Some(words(&self.read(start, 4 * count, access)?))
+        let mut words = vec![0_u32; count as usize];
+        let bytes = words.as_mut_ptr().cast::<u8>();
+        self.pieces(start, 4 * words.len(), access, |host, offset, len| {
+            // SAFETY: the piece lies in a window, and `words` holds the whole range.
+            unsafe { host.copy_to(bytes.add(offset), len) }
+        })?;
+        Some(words)
     }
 
     /// One access of 4 bytes, or of 8 if `wide`. The decoder has checked the alignment.
     pub fn load(&self, address: GpuAddress, wide: bool) -> Option<u64> {
-        let (host, _) = self.locate(address, Access::Read)?;
+        let (host, _) = self.locate(address, width(wide) as usize, Access::Read)?;
         // SAFETY: the address is aligned, so the value lies within one page of a window.
         Some(unsafe {
             match wide {
@@ -86,7 +103,7 @@ impl<'a, S: Submission> Memory<'a, S> {
     }
 
     pub fn store(&self, address: GpuAddress, value: u64, wide: bool) -> Option<()> {
-        let (host, _) = self.locate(address, Access::Write)?;
+        let (host, _) = self.locate(address, width(wide) as usize, Access::Write)?;
         // SAFETY: as for `load`, and the window is writable.
         unsafe {
             match wide {
@@ -96,9 +113,4 @@ impl<'a, S: Submission> Memory<'a, S> {
         }
         Some(())
     }
-}
-
-fn words(bytes: &[u8]) -> Vec<u32> {
-    let (whole, _) = bytes.as_chunks();
-    whole.iter().copied().map(u32::from_le_bytes).collect()
 }

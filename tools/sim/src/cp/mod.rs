@@ -9,12 +9,14 @@ mod generation;
 #[cfg(test)]
 mod header_tests;
 mod memory;
+mod meter;
 mod packet;
 mod processor;
 mod registers;
 mod ring;
 mod switches;
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -26,6 +28,7 @@ use rescl_sim_shader::{Access, Chip, GpuAddress, ShaderCore};
 use crate::hazards::Pages;
 use crate::journal::Journal;
 use crate::lock;
+use crate::stats::Stats;
 use generation::Generation;
 
 pub use generation::USER_QUEUE_APERTURES;
@@ -55,6 +58,7 @@ pub fn monotonic_time() -> Duration {
 pub struct Engine {
     model: &'static Model,
     generation: &'static Generation,
+    registers: registers::Layout,
     core: ShaderCore,
     jobs: Mutex<JobCounts>,
 }
@@ -75,6 +79,7 @@ impl Engine {
         Self {
             model,
             generation,
+            registers: registers::Layout::of(generation.isa),
             core: ShaderCore::new(chip),
             jobs: Mutex::default(),
         }
@@ -102,6 +107,9 @@ impl Engine {
 pub trait Submission: Pages {
     fn id(&self) -> u64;
     fn journal(&self) -> &Journal;
+    fn stats(&self) -> &Stats;
+    /// The addresses that are like `address`, and whether the GPU reaches them over the bus.
+    fn across_bus(&self, address: u64) -> Option<(Range<u64>, bool)>;
     /// Hears of each access that `translate` refused.
     fn fault(&self, fault: Fault);
     /// Once set, no wave runs, and a packet that would wait is stuck.

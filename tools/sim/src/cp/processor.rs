@@ -10,6 +10,7 @@ use rescl_sim_shader::{Access, Culprit, Dispatch, GpuAddress, Stop};
 use super::fields::CS_PARTIAL_FLUSH;
 use super::generation::{APERTURES, USER_QUEUE_APERTURES};
 use super::memory::Memory;
+use super::meter::Meter;
 use super::packet::{self, Dma, Grid, Interrupt, Packet, Place, Source, Store, Test, Value, width};
 use super::registers::RegisterFile;
 use super::switches::{DMA_RAW_WAIT, DMA_SYNC, MEM_SYNC, Sieve, Switches, WAIT};
@@ -23,13 +24,14 @@ use crate::lock;
 pub struct Processor<'a, S: Submission> {
     engine: &'a Engine,
     job: &'a S,
-    registers: RegisterFile,
+    registers: RegisterFile<'a>,
     sieve: Sieve,
     hazards: Option<Checker<'a>>,
     /// The packet that runs.
     origin: Origin,
     user_queue: bool,
     in_job: bool,
+    no_exec: bool,
     /// What the last RELEASE_MEMs of a user queue have yet to do.
     releases: Vec<(Option<Store>, Option<Interrupt>)>,
 }
@@ -72,7 +74,7 @@ impl<'a, S: Submission> Processor<'a, S> {
         Self {
             engine,
             job,
-            registers: RegisterFile::new(engine.model, engine.generation.isa, user_queue),
+            registers: RegisterFile::new(engine.model, &engine.registers, user_queue),
             sieve: Sieve::default(),
             hazards: None,
             origin: Origin {
@@ -82,6 +84,7 @@ impl<'a, S: Submission> Processor<'a, S> {
             },
             user_queue,
             in_job: false,
+            no_exec: false,
             releases: Vec::new(),
         }
     }
@@ -96,7 +99,8 @@ impl<'a, S: Submission> Processor<'a, S> {
                 .take()
                 .unwrap_or_else(|| Checker::new(self.job, names, before))
         };
-        self.hazards = (!switches.no_hazards).then(checker);
+        self.hazards = switches.checks_hazards().then(checker);
+        self.no_exec = switches.no_exec;
     }
 
     pub(super) fn end_job(&mut self) {
@@ -284,7 +288,9 @@ impl<'a, S: Submission> Processor<'a, S> {
             Packet::Skip { unless, dwords } => {
                 let beyond = || Hang::Violation("it skips past the end of the IB".into());
                 let after = rest.get(dwords as usize..).ok_or_else(beyond)?;
-                if self.read_words(unless, 1)?.is_some_and(|word| word == [0]) {
+                let origin = self.origin;
+                self.check(|hazards| hazards.packet(origin, Some(unless.span(4)), None))?;
+                if self.memory().load(unless.address, false) == Some(0) {
                     *rest = after;
                 }
             }
@@ -433,6 +439,10 @@ impl<'a, S: Submission> Processor<'a, S> {
             dim,
             registers: self.registers.by_name(),
         });
+        self.job.stats().dispatches.add(1);
+        if self.no_exec {
+            return Ok(());
+        }
         let registers = self.registers.for_dispatch(dim, initiator);
         let registers = registers.map_err(Hang::Violation)?;
         let (engine, origin) = (self.engine, self.origin);
@@ -442,9 +452,14 @@ impl<'a, S: Submission> Processor<'a, S> {
             &registers,
             self.hazards.as_ref(),
         );
+        let checker = self.hazards.as_ref().map(|_| &trace as _);
+        let meter = Meter::new(self.job, checker);
         let (result, alone) = engine.alone_during(|| {
             engine.core.run(&Dispatch {
-                observer: self.hazards.as_ref().map(|_| &trace as _),
+                observer: match self.job.stats().is_metering() {
+                    true => Some(&meter),
+                    false => checker,
+                },
                 registers: &registers,
                 apertures: if self.user_queue {
                     USER_QUEUE_APERTURES

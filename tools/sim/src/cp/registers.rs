@@ -8,7 +8,7 @@ use rescl_sim_config::Model;
 use rescl_sim_shader::Isa::{self, *};
 use rescl_sim_shader::Registers;
 
-use super::fields::only;
+use super::fields::{SET_UCONFIG_REG_END, only};
 
 /// When a dispatch needs a register: when every Mesa driver of the chip has set it
 /// (si_emit_initial_compute_regs, RADV's si_emit_compute, ac_init_compute_preamble_state). The
@@ -164,8 +164,30 @@ pub const TUNNEL_ENABLE: u32 = 1 << 13;
 pub const SCRATCH_EN: u32 = 1;
 pub const USER_SGPR: u32 = 0x1f << 1;
 
+/// Where a chip's [`RegisterFile`] has each register.
+pub struct Layout {
+    registers: Vec<&'static Register>,
+    /// By dword offset.
+    places: Vec<Option<u8>>,
+}
+
+impl Layout {
+    pub fn of(isa: Isa) -> Self {
+        let registers: Vec<_> = REGISTERS
+            .iter()
+            .filter(|r| r.chips.contains(&isa))
+            .collect();
+        let mut places = vec![None; SET_UCONFIG_REG_END as usize];
+        for (place, register) in (0..).zip(&registers) {
+            places[register.address as usize / 4] = Some(place);
+        }
+        Self { registers, places }
+    }
+}
+
 /// A chip's registers, and what a submission has written to them.
-pub struct RegisterFile {
+pub struct RegisterFile<'a> {
+    layout: &'a Layout,
     model: &'static Model,
     values: Vec<(&'static Register, Option<u32>)>,
     /// A user queue starts from an MQD of its own, which enables every CU and leaves the rest 0
@@ -173,11 +195,15 @@ pub struct RegisterFile {
     own_mqd: bool,
 }
 
-impl RegisterFile {
-    pub fn new(model: &'static Model, isa: Isa, own_mqd: bool) -> Self {
-        let present = REGISTERS.iter().filter(|r| r.chips.contains(&isa));
-        let values = present.map(|register| (register, None)).collect();
+impl<'a> RegisterFile<'a> {
+    pub fn new(model: &'static Model, layout: &'a Layout, own_mqd: bool) -> Self {
+        let values = layout
+            .registers
+            .iter()
+            .map(|register| (*register, None))
+            .collect();
         Self {
+            layout,
             model,
             values,
             own_mqd,
@@ -191,8 +217,8 @@ impl RegisterFile {
         value: u32,
         keep: impl FnOnce(&'static str) -> bool,
     ) -> Result<(), String> {
-        let mut all = self.values.iter_mut();
-        let Some((register, slot)) = all.find(|(r, _)| r.address == offset * 4) else {
+        let place = self.layout.places.get(offset as usize).copied().flatten();
+        let Some((register, slot)) = place.map(|place| &mut self.values[usize::from(place)]) else {
             let model = self.model.name;
             return Err(format!("unknown register {:#x} on {model}", offset * 4));
         };

@@ -15,6 +15,8 @@ pub const DMA_RAW_WAIT: &str = "DMA_DATA.RAW_WAIT";
 #[derive(Clone, Default)]
 pub struct Switches {
     pub no_hazards: bool,
+    /// `RESCL_SIM_NO_EXEC`: dispatches do nothing, and hazards are not checked.
+    pub no_exec: bool,
     rules: Vec<Rule>,
 }
 
@@ -36,6 +38,10 @@ fn droppable() -> impl Iterator<Item = &'static str> {
 }
 
 impl Switches {
+    pub fn checks_hazards(&self) -> bool {
+        !self.no_hazards && !self.no_exec
+    }
+
     /// `None` if nothing has that name.
     pub fn drop_named(&mut self, name: &str, occurrence: Option<NonZeroU32>) -> Option<()> {
         self.rules.push(Rule {

@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
 
-use super::device::{Device, Heap};
+use super::device::Device;
+use super::residency::{Seat, Wish};
 use super::uapi::*;
 use super::{MapRequest, Result};
-use crate::{journal, lock};
+use crate::journal;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Placement {
@@ -34,8 +35,7 @@ pub struct Bo {
     pub kfd: bool,
     /// Set while a userptr of KFD's has no pages.
     pub pages_lost: AtomicBool,
-    /// Made at first use: a process has only so many mappings.
-    pages: OnceLock<Arc<Pages>>,
+    seat: Arc<Seat>,
     /// Whether the BO counts against its heap. A userptr does from its first validation.
     placed: AtomicBool,
     /// Whether a VRAM BO is where the CPU can reach it.
@@ -50,6 +50,7 @@ impl Bo {
         placement: Placement,
         request: &GemCreate,
     ) -> Self {
+        device.bos.fetch_add(1, Ordering::Relaxed);
         Self {
             device,
             id,
@@ -61,7 +62,13 @@ impl Bo {
             mmap_offset: (device.mmap_offsets).fetch_add(request.bo_size, Ordering::Relaxed),
             kfd: false,
             pages_lost: AtomicBool::new(false),
-            pages: OnceLock::new(),
+            seat: Arc::new(Seat {
+                size: request.bo_size,
+                pages: OnceLock::new(),
+                in_vram: false.into(),
+                stays: false,
+                discardable: request.domain_flags & GEM_CREATE_DISCARDABLE != 0,
+            }),
             placed: AtomicBool::new(false),
             in_view: AtomicBool::new(false),
         }
@@ -70,12 +77,27 @@ impl Bo {
     /// `registers` are the pages of a BO that stands for doorbells or registers.
     pub fn owned_by_kfd(mut self, registers: Option<Arc<Pages>>) -> Self {
         self.kfd = true;
-        self.pages = registers.map_or_else(OnceLock::new, OnceLock::from);
+        self.seat = Arc::new(Seat {
+            size: self.size,
+            pages: registers.map_or_else(OnceLock::new, OnceLock::from),
+            in_vram: false.into(),
+            stays: true,
+            discardable: false,
+        });
         self
     }
 
     pub fn is_gtt(&self) -> bool {
         self.placement == Placement::Gtt
+    }
+
+    /// Where it is now, whatever it asked for.
+    pub fn in_vram(&self) -> bool {
+        self.seat.in_vram.load(Ordering::Relaxed)
+    }
+
+    pub fn device(&self) -> &'static Device {
+        self.device
     }
 
     pub fn is_on(&self, device: &Device) -> bool {
@@ -101,11 +123,16 @@ impl Bo {
 
     pub fn place(&self) {
         if !self.placed.swap(true, Ordering::Relaxed) {
-            self.heap().demand.fetch_add(self.size, Ordering::Relaxed);
+            let wish = match self.placement {
+                Placement::Vram if self.domains & GEM_DOMAIN_GTT != 0 => Wish::VramIfFree,
+                Placement::Vram => Wish::Vram,
+                _ => Wish::Gtt,
+            };
+            self.device.seat(self.id, self.seat.clone(), wish);
             let (visible, vram) = (self.device.visible_vram.size, self.device.vram.size);
             // The flag is dropped if it cannot be met (amdgpu_gem_create_ioctl).
             let asked = self.flags & GEM_CREATE_CPU_ACCESS_REQUIRED != 0 && self.size < visible;
-            if self.placement == Placement::Vram && (asked || visible == vram) {
+            if self.in_vram() && (asked || visible == vram) {
                 self.enter_view();
             }
         }
@@ -130,18 +157,11 @@ impl Bo {
         if self.size >= device.visible_vram.size.max(device.gtt.size) {
             return false;
         }
-        if self.placement == Placement::Vram && self.enter_view() {
+        if self.in_vram() && self.device.config.small_bar && self.enter_view() {
             device.cpu_faults.next();
             device.bytes_moved.fetch_add(self.size, Ordering::Relaxed);
         }
         true
-    }
-
-    fn heap(&self) -> &Heap {
-        match self.placement {
-            Placement::Vram => &self.device.vram,
-            _ => &self.device.gtt,
-        }
     }
 
     /// Where the BO's first byte is in this process.
@@ -154,15 +174,7 @@ impl Bo {
 
     /// For a BO that is no userptr.
     pub fn pages(&self) -> Result<&Arc<Pages>> {
-        if let Some(pages) = self.pages.get() {
-            return Ok(pages);
-        }
-        let fresh = Pages::new(self.size)?;
-        let pages = self.pages.get_or_init(|| fresh);
-        if self.placement == Placement::Vram {
-            lock(&self.device.vram_pages).insert(self.id, Arc::downgrade(pages));
-        }
-        Ok(pages)
+        Pages::in_cell(&self.seat.pages, self.size)
     }
 
     pub fn describe(&self) -> journal::Bo {
@@ -171,9 +183,9 @@ impl Bo {
             size: self.size,
             userptr: self.userptr().map(|(range, _)| range.start),
             domain: match self.placement {
-                Placement::Gtt => "gtt",
-                Placement::Vram => "vram",
                 Placement::Userptr { .. } => "userptr",
+                _ if self.in_vram() => "vram",
+                _ => "gtt",
             },
         }
     }
@@ -181,17 +193,13 @@ impl Bo {
 
 impl Drop for Bo {
     fn drop(&mut self) {
-        if *self.placed.get_mut() {
-            self.heap().demand.fetch_sub(self.size, Ordering::Relaxed);
-        }
+        self.device.bos.fetch_sub(1, Ordering::Relaxed);
+        self.device.unseat(self.id);
         if *self.in_view.get_mut() {
             self.device
                 .visible_vram
                 .demand
                 .fetch_sub(self.size, Ordering::Relaxed);
-        }
-        if self.placement == Placement::Vram {
-            lock(&self.device.vram_pages).remove(&self.id);
         }
     }
 }
@@ -211,6 +219,14 @@ impl Pages {
         let address = unsafe { libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0) };
         let address = Errno::result(address)? as u64;
         Ok(Arc::new(Self { address, size }))
+    }
+
+    /// Makes them at first need.
+    pub fn in_cell(cell: &OnceLock<Arc<Self>>, size: u64) -> Result<&Arc<Self>> {
+        match cell.get() {
+            Some(pages) => Ok(pages),
+            None => Self::new(size).map(|fresh| cell.get_or_init(|| fresh)),
+        }
     }
 
     pub fn word(&self, index: usize) -> &AtomicU64 {

@@ -71,10 +71,12 @@ impl File {
         let mut listed = list.clone();
         listed.sort_unstable_by_key(|bo| bo.id);
         listed.dedup_by_key(|bo| bo.id);
+        self.kernel.stats.bo_list_entries.add(list.len() as u64);
         self.validate(&listed)?;
 
         let slot = entity.reserve(self.kernel, self.device.config.job_timeout)?;
         let job = Job::new(self, &context, listed, request.ibs, request.user_fence);
+        self.kernel.stats.submissions.add(1);
         self.publish(&job, &list);
         let finished = job.finished.clone();
         let sequence = slot.push(Queued {
@@ -194,10 +196,8 @@ impl File {
     fn validate(&self, listed: &[Arc<Bo>]) -> Result<()> {
         let userptrs: Vec<_> = listed.iter().filter_map(|bo| bo.userptr()).collect();
         self.kernel.get_user_pages(&userptrs)?;
-        let (mut vram, mut gtt) = {
-            let handles = lock(&self.handles);
-            (handles.always_valid_vram, handles.always_valid_gtt)
-        };
+        let handles = lock(&self.handles);
+        let (mut vram, mut gtt) = (handles.always_valid_vram, handles.always_valid_gtt);
         for bo in listed.iter().filter(|bo| !bo.always_valid()) {
             match bo.placement {
                 Placement::Vram => vram += bo.size,
@@ -207,6 +207,8 @@ impl File {
         let overflow = vram.saturating_sub(self.device.vram.size);
         require(gtt + overflow <= self.device.gtt.size, Errno::ENOMEM)?;
         listed.iter().for_each(|bo| bo.place());
+        let is_listed = |id| listed.binary_search_by_key(&id, |bo| bo.id).is_ok();
+        (self.device).bring_back(|id| handles.always_valid.contains(&id) || is_listed(id));
         Ok(())
     }
 

@@ -1,17 +1,17 @@
 //! One GPU: its memory, and its history of resets.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
 use rescl_sim_config::{GpuConfig, Linux};
 
-use super::bo::Pages;
+use super::residency::Residency;
 use super::uapi::{HW_IP_NUM, HW_IP_VPE};
 use super::{Counter, Result, require};
-use crate::{cp, lock};
+use crate::cp;
+use crate::stats::Stats;
 
 /// The aperture of a card whose BAR has not been resized.
 const SMALL_BAR_MIB: u64 = 256;
@@ -26,17 +26,21 @@ pub struct Device {
     /// The BOs that a CPU access moved into the CPU's reach, and their bytes.
     pub cpu_faults: Counter,
     pub bytes_moved: AtomicU64,
-    /// The pages of the VRAM BOs that have any, by BO number.
-    pub vram_pages: Mutex<BTreeMap<u64, Weak<Pages>>>,
+    pub evictions: Counter,
+    pub residency: Mutex<Residency>,
+    /// How many BOs there are.
+    pub bos: AtomicU64,
+    pub stats: Arc<Stats>,
     pub resets: Counter,
     pub vram_losses: Counter,
-    pub unplugged: AtomicBool,
+    /// Goes up at each unplug and each return, so it is odd while the GPU is away.
+    pub presence: AtomicU64,
     /// The next fake offset for mmap.
     pub mmap_offsets: AtomicU64,
 }
 
 impl Device {
-    pub fn new(config: GpuConfig) -> Self {
+    pub fn new(config: GpuConfig, stats: Arc<Stats>) -> Self {
         Self {
             engine: cp::Engine::new(config.model),
             vram: Heap::new(config.vram_mib),
@@ -47,10 +51,13 @@ impl Device {
             cpu_faults: Counter::default(),
             bytes_moved: AtomicU64::new(0),
             gtt: Heap::new(config.gtt_mib),
-            vram_pages: Mutex::default(),
+            evictions: Counter::default(),
+            residency: Mutex::default(),
+            bos: AtomicU64::new(0),
+            stats,
             resets: Counter::default(),
             vram_losses: Counter::default(),
-            unplugged: false.into(),
+            presence: AtomicU64::new(0),
             // DRM_FILE_PAGE_OFFSET_START.
             mmap_offsets: AtomicU64::new(1 << 32),
             config,
@@ -62,9 +69,16 @@ impl Device {
         self.config.drm_minor >= drm_minor
     }
 
-    /// (drm_dev_enter)
-    pub fn require_present(&self) -> Result<()> {
-        require(!self.unplugged.load(Ordering::SeqCst), Errno::ENODEV)
+    pub fn presence(&self) -> u64 {
+        self.presence.load(Ordering::SeqCst)
+    }
+
+    /// Fails unless the GPU has been there since it had this `presence` (drm_dev_is_unplugged).
+    pub fn require_present(&self, presence: u64) -> Result<()> {
+        require(
+            presence == self.presence() && presence.is_multiple_of(2),
+            Errno::ENODEV,
+        )
     }
 
     pub fn is_linux_6_1(&self) -> bool {
@@ -94,18 +108,11 @@ impl Device {
         self.resets.next();
         self.vram_losses.next();
     }
-
-    pub fn wipe_vram(&self) {
-        let all: Vec<Arc<Pages>> = (lock(&self.vram_pages).values())
-            .filter_map(Weak::upgrade)
-            .collect();
-        all.iter().for_each(|pages| pages.discard());
-    }
 }
 
 pub struct Heap {
     pub size: u64,
-    /// The sum of the BOs that prefer this heap. What exceeds its size counts as evicted.
+    /// The sum of its BOs. What exceeds the size of GTT or of visible VRAM counts as evicted.
     pub demand: AtomicU64,
 }
 

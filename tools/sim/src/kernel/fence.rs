@@ -51,26 +51,32 @@ impl Deadline {
 /// The wait queue of all fences and syncobjs.
 #[derive(Default)]
 pub struct Events {
-    mutex: Mutex<()>,
+    /// How many threads wait.
+    sleepers: Mutex<usize>,
     changed: Condvar,
 }
 
 impl Events {
     pub fn notify(&self) {
-        drop(lock(&self.mutex));
-        self.changed.notify_all();
+        // Waking no one still costs a system call.
+        let any = *lock(&self.sleepers) > 0;
+        if any {
+            self.changed.notify_all();
+        }
     }
 
     /// Whether `ready` came true in time. The only locks that it may take are syncobjs'.
     pub fn wait_until(&self, deadline: Deadline, mut ready: impl FnMut() -> bool) -> bool {
-        let mut guard = lock(&self.mutex);
+        let mut guard = lock(&self.sleepers);
         while !ready() {
             let left = (deadline.0).map_or(Duration::MAX, |at| at.saturating_sub(monotonic_time()));
             if left.is_zero() {
                 return false;
             }
+            *guard += 1;
             let woken = self.changed.wait_timeout(guard, left);
             guard = woken.unwrap_or_else(PoisonError::into_inner).0;
+            *guard -= 1;
         }
         true
     }

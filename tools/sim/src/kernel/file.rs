@@ -1,6 +1,6 @@
 //! One open render node: a DRM file with its own handles and its own VM.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
@@ -20,6 +20,8 @@ pub struct File {
     pub(super) kernel: &'static Kernel,
     pub(super) device: &'static Device,
     pub(super) id: u64,
+    /// The device's, when it was opened.
+    pub(super) presence: u64,
     pub(super) handles: Mutex<Handles>,
     /// Jobs share it, and may outlive the file. Lock it after `handles`.
     pub(super) vm: Arc<Mutex<Vm>>,
@@ -36,19 +38,24 @@ pub struct Handles {
     /// The bytes of the ALWAYS_VALID BOs, which every submission needs room for.
     pub always_valid_vram: u64,
     pub always_valid_gtt: u64,
+    /// Their numbers.
+    pub always_valid: BTreeSet<u64>,
 }
 
 impl File {
-    pub(super) fn new(kernel: &'static Kernel, device: &'static Device) -> Self {
+    pub(super) fn new(kernel: &'static Kernel, device: &'static Device) -> Result<Self> {
+        let presence = device.presence();
+        device.require_present(presence)?;
         let id = kernel.files.next();
         kernel.journal.record(|| Event::Open { file: id });
-        Self {
+        Ok(Self {
+            presence,
             kernel,
             device,
             id,
             handles: Mutex::default(),
             vm: Arc::default(),
-        }
+        })
     }
 
     pub(super) fn bo(&self, handle: u32) -> Result<Arc<Bo>> {
@@ -90,6 +97,13 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        (self.kernel.journal).record(|| Event::Release { file: self.id });
+        lock(&self.kernel.open_files).remove(&self.id);
+        let handles = lock(&self.handles);
+        self.kernel.journal.record(|| Event::Release {
+            file: self.id,
+            bos: handles.bos.values().count(),
+            mappings: lock(&self.vm).mappings.count(),
+            contexts: handles.contexts.values().count(),
+        });
     }
 }

@@ -106,6 +106,7 @@ impl File {
         }
         if let Some(total) = handles.always_valid_total(&bo) {
             *total += bo.size;
+            handles.always_valid.insert(bo.id);
         }
         self.kernel.journal.record(|| Event::Create {
             file: self.id,
@@ -121,6 +122,7 @@ impl File {
         handles.mmap_offsets.remove(&bo.mmap_offset);
         if let Some(total) = handles.always_valid_total(&bo) {
             *total -= bo.size;
+            handles.always_valid.remove(&bo.id);
         }
         let mut vm = lock(&self.vm);
         let starts: Vec<u64> = vm.mappings_of(&bo).map(|mapping| mapping.start).collect();
@@ -188,6 +190,7 @@ impl File {
     ///
     /// As for mmap: with MAP_FIXED, whatever was at `address` is replaced.
     pub unsafe fn mmap(&self, request: MapRequest) -> Result<*mut c_void> {
+        self.device.require_present(self.presence)?;
         let bo = lock(&self.handles)
             .mmap_offsets
             .get(&request.offset)

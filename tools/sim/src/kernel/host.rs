@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use super::areas::Areas;
 use super::bo::Bo;
 use super::uapi::*;
-use super::{Kernel, PAGE, Result, require, user};
+use super::{Kernel, PAGE, Result, pagemap, require, user};
 use crate::lock;
 
 /// The arguments of an mmap of a device.
@@ -60,6 +60,24 @@ impl CpuMappings {
         }
     }
 
+    pub fn count(&self) -> usize {
+        lock(&self.0).len()
+    }
+
+    /// The parts of `range` that the CPU reaches over the bus.
+    fn across_bus(&self, range: &Range<u64>) -> Vec<Range<u64>> {
+        let mappings = lock(&self.0);
+        let near = mappings
+            .range(..range.end)
+            .rev()
+            .take_while(|(_, (end, _))| *end > range.start);
+        let remote = |bo: &Arc<Bo>| bo.in_vram() && !bo.device().config.model.apu;
+        let remote = near.filter(|(_, (_, bo))| bo.as_ref().is_some_and(remote));
+        remote
+            .map(|(start, (end, _))| range.start.max(*start)..range.end.min(*end))
+            .collect()
+    }
+
     pub fn overlap(&self, range: &Range<u64>) -> bool {
         let mappings = lock(&self.0);
         let last = mappings.range(..range.end).next_back();
@@ -82,8 +100,30 @@ pub fn coalesce(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
 }
 
 impl Kernel {
+    /// Counts the pages of VRAM in `range` that the CPU has touched since they were last counted.
+    pub fn count_cpu_accesses(&self, range: Range<u64>) {
+        if !self.stats.is_metering() {
+            return;
+        }
+        for part in self.cpu_mappings.across_bus(&range) {
+            match pagemap::take_touched(part) {
+                Ok(bytes) => self.stats.cpu.add(bytes),
+                Err(error) => {
+                    return (self.journal).violation(format_args!(
+                        "cannot count the CPU's accesses to VRAM: /proc/self/pagemap: {error}"
+                    ));
+                }
+            }
+        }
+    }
+
     /// Walks every page of the given userptrs (amdgpu_ttm_tt_get_user_pages).
     pub(super) fn get_user_pages(&self, userptrs: &[(Range<u64>, u32)]) -> Result<()> {
+        let bytes: u64 = userptrs
+            .iter()
+            .map(|(range, _)| range.end - range.start)
+            .sum();
+        self.stats.userptr_pages.add(bytes / PAGE);
         let with = |flag: u32, set: bool| {
             let chosen = userptrs.iter().filter(move |(_, f)| (f & flag != 0) == set);
             chosen.map(|(range, _)| range.clone())

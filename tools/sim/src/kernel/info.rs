@@ -28,7 +28,11 @@ impl File {
         let device = self.device;
         let vram = heap_info(&device.vram, RESERVED_VRAM);
         let hidden = device.vram.size - device.visible_vram.size;
-        let visible = heap_info(&device.visible_vram, RESERVED_VRAM.saturating_sub(hidden));
+        let mut visible = heap_info(&device.visible_vram, RESERVED_VRAM.saturating_sub(hidden));
+        visible.heap_usage = match hidden {
+            0 => vram.heap_usage,
+            _ => visible.heap_usage.min(vram.heap_usage),
+        };
         let model = device.config.model;
         let gtt = heap_info(&device.gtt, 0);
         let [first, second, third, _] = request._arguments;
@@ -65,7 +69,7 @@ impl File {
             INFO_GTT_USAGE => reply(gtt.heap_usage.as_bytes()),
             INFO_NUM_BYTES_MOVED => reply(device.bytes_moved.load(Ordering::Relaxed).as_bytes()),
             INFO_NUM_VRAM_CPU_PAGE_FAULTS => reply(device.cpu_faults.get().as_bytes()),
-            INFO_NUM_EVICTIONS => reply(0u64.as_bytes()),
+            INFO_NUM_EVICTIONS => reply(device.evictions.get().as_bytes()),
             INFO_VRAM_LOST_COUNTER => reply((device.vram_losses.get() as u32).as_bytes()),
             // There is no video block, so no codec is valid.
             INFO_VIDEO_CAPS => match first {

@@ -1,5 +1,7 @@
 //! The table of ioctls, and the copying of their arguments (drm_ioctl).
 
+use nix::errno::Errno::{self, EAGAIN, ECANCELED, EINTR, ENODEV, ENOMEM};
+
 use super::uapi::*;
 use super::{File, Result, user};
 
@@ -66,6 +68,28 @@ static NOT_MODELLED: &[(&str, u8)] = &[
     ("SYNCOBJ_EVENTFD", 0xcf),
 ];
 
+/// The errors that a sound call can meet. It has changed nothing when it fails with one.
+///
+/// ENOMEM is where it allocates, EINTR where it sleeps interruptibly, EAGAIN where it races with
+/// the MMU notifier, ECANCELED where it hears of a reset, and ENODEV everywhere (drm_ioctl).
+fn possible_errors(name: &str, data: &[u8]) -> &'static [Errno] {
+    let validates = || GemUserptr::from_bytes(data).flags & GEM_USERPTR_VALIDATE != 0;
+    let allocating = [INFO_DEV_INFO, INFO_READ_MMR_REG, INFO_VIDEO_CAPS];
+    match name {
+        "CS" => &[ENOMEM, EINTR, EAGAIN, ECANCELED, ENODEV],
+        "GEM_USERPTR" if validates() => &[ENOMEM, EINTR, EAGAIN, ENODEV],
+        "GEM_CREATE" | "GEM_VA" | "SYNCOBJ_WAIT" | "SYNCOBJ_TIMELINE_WAIT" => {
+            &[ENOMEM, EINTR, ENODEV]
+        }
+        "WAIT_CS" => &[EINTR, ECANCELED, ENODEV],
+        "GEM_WAIT_IDLE" => &[EINTR, ENODEV],
+        "CTX" if Ctx::from_bytes(data).op != CTX_OP_ALLOC_CTX => &[ENODEV],
+        "INFO" if !allocating.contains(&Info::from_bytes(data).query) => &[ENODEV],
+        "VERSION" | "GET_CAP" | "GEM_CLOSE" | "GEM_MMAP" | "SYNCOBJ_DESTROY" => &[ENODEV],
+        _ => &[ENOMEM, ENODEV],
+    }
+}
+
 /// A reply takes the place of the request, as in the kernel's unions of `in` and `out`.
 fn store(reply: &[u8], data: &mut [u8]) {
     if !reply.is_empty() {
@@ -95,13 +119,16 @@ impl File {
                 },
             );
         };
-        self.kernel.injected_failure(ioctl.name)?;
         let copied = |direction| match request & ioctl.request & direction {
             0 => 0,
             _ => size(request),
         };
         let mut data = user::read_bytes(argument, copied(IN))?;
         data.resize(size(request).max(size(ioctl.request)), 0);
+        let injected =
+            (self.kernel).begin_ioctl(ioctl.name, || possible_errors(ioctl.name, &data))?;
+        self.device.require_present(self.presence)?;
+        injected.map_or(Ok(()), Err)?;
         (ioctl.handler)(self, &mut data)?;
         user::write_bytes(argument, &data[..copied(OUT)])
     }

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use rescl_sim_shader::{Access, AddressSpace, GpuAddress, Window};
 
-use super::bo::{Bo, Placement};
+use super::bo::Bo;
 use super::ctx::Context;
 use super::device::Device;
 use super::fence::Fence;
+use super::inject::Trouble;
 use super::uapi::*;
 use super::vm::{Mapping, Mappings, Vm};
 use super::{File, Kernel, Result, fault, host};
@@ -17,8 +18,10 @@ use crate::cp::{self, Client, Hang, sign_extend};
 use crate::hazards::{self, Leftovers};
 use crate::journal::{Cause, Journal};
 use crate::lock;
+use crate::stats::Stats;
 
 /// Where a job's sequence number is written when it ends.
+#[derive(Clone)]
 pub struct UserFence {
     _bo: Arc<Bo>,
     address: u64,
@@ -76,6 +79,9 @@ impl Job {
         user_fence: Option<UserFence>,
     ) -> Arc<Self> {
         let userptrs = listed.iter().filter_map(|bo| Some(bo.userptr()?.0));
+        let trouble = file.kernel.injector.take_for_job(true);
+        // Linux 6.1's compute rings have no soft recovery.
+        let hangs = trouble.is_some_and(|it| it == Trouble::Hang || file.device.is_linux_6_1());
         Arc::new(Self {
             kernel: file.kernel,
             device: file.device,
@@ -94,8 +100,8 @@ impl Job {
             kept: Mutex::default(),
             host_ranges: host::coalesce(userptrs),
             listed: listed.into_iter().map(|bo| (bo, false.into())).collect(),
-            waves_killed: false.into(),
-            halted: false.into(),
+            waves_killed: trouble.is_some().into(),
+            halted: hangs.into(),
             faulted: false.into(),
         })
     }
@@ -230,8 +236,8 @@ impl hazards::Pages for Job {
         let mapping = self.mapping_at(address).filter(|m| self.may_use(&m.bo))?;
         Some(hazards::Mapping {
             range: mapping.start..mapping.start + mapping.size,
-            cached: mapping.mtype != VM_MTYPE_UC,
-            system: mapping.bo.placement != Placement::Vram,
+            cached: mapping.is_cached(self.device),
+            system: !mapping.bo.in_vram(),
             host_visible: mapping.bo.flags & GEM_CREATE_NO_CPU_ACCESS == 0,
         })
     }
@@ -244,6 +250,14 @@ impl cp::Submission for Job {
 
     fn journal(&self) -> &Journal {
         &self.kernel.journal
+    }
+
+    fn stats(&self) -> &Stats {
+        &self.kernel.stats
+    }
+
+    fn across_bus(&self, address: u64) -> Option<(Range<u64>, bool)> {
+        Some(self.mapping_at(address)?.across_bus(self.device))
     }
 
     /// Records the fault; no fence hears of it (gmc_v11_0_process_interrupt).

@@ -5,6 +5,7 @@
 mod areas;
 mod bo;
 mod bo_list;
+mod census;
 mod cs;
 mod ctx;
 mod device;
@@ -15,11 +16,14 @@ mod gem;
 mod host;
 mod ids;
 mod info;
+pub mod inject;
 mod ioctl;
 mod job;
 pub mod kfd;
 mod mtype;
+mod pagemap;
 mod rescue;
+mod residency;
 mod scheduler;
 mod syncobj;
 mod uapi;
@@ -29,17 +33,18 @@ mod vm;
 pub use file::File;
 pub use host::MapRequest;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use nix::errno::Errno;
 use rescl_sim_config::GpuConfig;
 
 use crate::journal::Journal;
 use crate::lock;
+use crate::stats::Stats;
 use device::Device;
 use fence::{Deadline, Events};
 use job::Job;
@@ -52,6 +57,8 @@ pub const PAGE: u64 = 4096;
 /// What all the GPUs and DRM files of one process share.
 pub struct Kernel {
     pub journal: Journal,
+    pub stats: Arc<Stats>,
+    pub injector: inject::Injector,
     pub switches: Mutex<crate::cp::Switches>,
     devices: Vec<Device>,
     /// Made when /dev/kfd is first opened.
@@ -63,16 +70,21 @@ pub struct Kernel {
     /// Submitted jobs whose fences have not signalled, by number.
     unfinished: Mutex<BTreeMap<u64, Arc<Job>>>,
     cpu_mappings: host::CpuMappings,
-    /// Errors to inject: for an ioctl's name, which and how many more times.
-    failures: Mutex<HashMap<&'static str, (Errno, u64)>>,
+    open_files: Mutex<BTreeMap<u64, Weak<File>>>,
 }
 
 impl Kernel {
     pub fn new(gpus: Vec<GpuConfig>, journal: Journal) -> Self {
+        let stats = Arc::<Stats>::default();
         Self {
             journal,
+            injector: inject::Injector::default(),
             switches: Mutex::default(),
-            devices: gpus.into_iter().map(Device::new).collect(),
+            devices: gpus
+                .into_iter()
+                .map(|gpu| Device::new(gpu, stats.clone()))
+                .collect(),
+            stats,
             kfd: OnceLock::new(),
             events: Events::default(),
             files: Counter::default(),
@@ -80,47 +92,19 @@ impl Kernel {
             bos: Counter::default(),
             unfinished: Mutex::default(),
             cpu_mappings: host::CpuMappings::default(),
-            failures: Mutex::default(),
+            open_files: Mutex::default(),
         }
     }
 
     /// Opens the render node of GPU number `gpu`.
-    pub fn open(&'static self, gpu: usize) -> File {
-        File::new(self, &self.devices[gpu])
+    pub fn open(&'static self, gpu: usize) -> Result<Arc<File>> {
+        let file = Arc::new(File::new(self, &self.devices[gpu])?);
+        lock(&self.open_files).insert(file.id, Arc::downgrade(&file));
+        Ok(file)
     }
 
     pub fn open_kfd(&'static self) -> &'static Kfd {
         self.kfd.get_or_init(|| Kfd::new(self))
-    }
-
-    /// Makes the next `count` calls of an ioctl fail. `None` if there is no such ioctl.
-    pub fn inject(&self, name: &str, errno: Errno, count: u64) -> Option<()> {
-        let of_kfd = kfd::IOCTLS.iter().map(|ioctl| ioctl.name);
-        let mut all = ioctl::IOCTLS.iter().map(|ioctl| ioctl.name).chain(of_kfd);
-        lock(&self.failures).insert(all.find(|known| *known == name)?, (errno, count));
-        Some(())
-    }
-
-    fn injected_failure(&self, name: &str) -> Result<()> {
-        match lock(&self.failures).get_mut(name) {
-            Some((errno, left)) if *left > 0 => {
-                *left -= 1;
-                Err(*errno)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Resets every GPU and loses its VRAM (amdgpu_device_gpu_recover).
-    pub fn reset(&self) {
-        self.devices.iter().for_each(Device::count_vram_loss);
-        let victims = self.unfinished_jobs(Job::is_stale);
-        victims.iter().for_each(|job| job.halt());
-        self.wait_for(&victims, Deadline::NEVER);
-        for device in &self.devices {
-            self.kfd.get().inspect(|kfd| kfd.reset(device));
-            device.wipe_vram();
-        }
     }
 
     /// The MMU notifier: waits for the jobs that list a userptr in `range`
@@ -132,7 +116,13 @@ impl Kernel {
 
     /// Notes that `range` no longer maps what it did.
     pub fn unmapped(&self, range: Range<u64>) {
+        self.count_cpu_accesses(range.clone());
         self.cpu_mappings.remove(range);
+    }
+
+    /// Whether any of `range` is a mapping of a BO or of KFD's own pages.
+    pub fn maps_a_device(&self, range: &Range<u64>) -> bool {
+        self.cpu_mappings.overlap(range)
     }
 
     /// Tells KFD's notifiers of a change that has been made. `unmapped` is false if only the pages

@@ -167,6 +167,7 @@ impl Shared {
 
         // (amdgpu_job_prepare_job, drm_sched_entity_pop_job, amdgpu_job_run)
         let cancelled = job.guilty.load(Ordering::SeqCst) || job.is_stale();
+        let mut ran = false;
         let status = require(!cancelled, Errno::ECANCELED)
             .and(self.status())
             .and_then(|()| {
@@ -176,7 +177,8 @@ impl Shared {
                     outcome = Err(Hang::Violation(reason.clone()));
                 }
                 *lock(&self.running) = None;
-                conclude(&job, sequence, outcome)
+                ran = true;
+                conclude(&job, outcome)
             });
 
         kernel.journal.record(|| Event::Done {
@@ -188,9 +190,15 @@ impl Shared {
             self.error.get_or_init(|| errno);
         }
         // Whoever sees the fence must find the job's BOs idle, and free if they were closed.
-        let finished = job.finished.clone();
+        let (finished, user_fence) = (job.finished.clone(), job.user_fence.clone());
         lock(&kernel.unfinished).remove(&job.id);
         drop(job);
+        // It comes first, and says nothing of waves that were killed (amdgpu_ib_schedule).
+        if let Some(fence) =
+            user_fence.filter(|_| ran && matches!(status, Ok(()) | Err(Errno::ENODATA)))
+        {
+            fence.write(sequence);
+        }
         finished.signal(status);
         kernel.events.notify();
     }
@@ -205,7 +213,7 @@ fn execute(job: &Job, leftovers: &mut Leftovers) -> std::result::Result<(), Hang
 }
 
 /// The status of the job's fence, and what its end does to the device (amdgpu_job_timedout).
-fn conclude(job: &Job, sequence: u64, outcome: std::result::Result<(), Hang>) -> Result<()> {
+fn conclude(job: &Job, outcome: std::result::Result<(), Hang>) -> Result<()> {
     let id = job.id;
     if let Err(Hang::Violation(text)) = &outcome {
         (job.kernel.journal).violation(format_args!("job {id}: {text}"));
@@ -219,9 +227,6 @@ fn conclude(job: &Job, sequence: u64, outcome: std::result::Result<(), Hang>) ->
         false => Ok(()),
     });
     let Err(hang) = outcome else {
-        if let Some(fence) = &job.user_fence {
-            fence.write(sequence);
-        }
         if !job.waves_killed().load(Ordering::SeqCst) {
             return Ok(());
         }
@@ -243,7 +248,7 @@ fn conclude(job: &Job, sequence: u64, outcome: std::result::Result<(), Hang>) ->
         job.device.count_vram_loss();
         let victims = job.kernel.unfinished_jobs(Job::is_stale);
         victims.iter().for_each(|victim| victim.halt());
-        job.device.wipe_vram();
+        job.kernel.finish_reset(job.device);
         return Err(Errno::ECANCELED);
     }
     job.device.resets.next();

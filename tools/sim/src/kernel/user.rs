@@ -1,5 +1,6 @@
 //! Copies from and to the application's memory. A bad pointer is EFAULT, not a crash.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use nix::errno::Errno;
@@ -38,7 +39,31 @@ pub fn is_mapped(range: &Range<u64>) -> bool {
 
 fn check(address: u64, len: usize, write: bool) -> Result<()> {
     let end = address.checked_add(len as u64).ok_or(Errno::EFAULT)?;
+    if is_in_callers_frames(address..end) {
+        return Ok(());
+    }
     populate(&(address..end), write).map_err(|_| Errno::EFAULT)
+}
+
+/// Most arguments are there, and need no system call to check.
+fn is_in_callers_frames(range: Range<u64>) -> bool {
+    thread_local!(static STACK: (u64, u64) = stack_of_this_thread());
+    let here = (&raw const range) as u64;
+    // A coroutine or a signal handler may be on another stack.
+    STACK.with(|&(bottom, top)| bottom <= here && here <= range.start && range.end <= top)
+}
+
+fn stack_of_this_thread() -> (u64, u64) {
+    let mut attributes = MaybeUninit::uninit();
+    let (mut bottom, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are used only once pthread_getattr_np has initialised them.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    (bottom as u64, bottom as u64 + size as u64)
 }
 
 pub fn read_bytes(address: u64, len: usize) -> Result<Vec<u8>> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use rescl_sim_shader::{Access, GpuAddress, Window};
 
-use super::bo::{Bo, Placement};
+use super::bo::Bo;
 use super::device::Device;
 use super::mtype;
 use super::uapi::*;
@@ -30,8 +30,6 @@ pub struct Mapping {
     pub size: u64,
     pub offset: u64,
     pub flags: u32,
-    /// The `VM_MTYPE_*` in the page tables, which may not be the one in `flags`.
-    pub mtype: u32,
     pub bo: Arc<Bo>,
 }
 
@@ -51,10 +49,27 @@ impl Mapping {
         self.flags & needed == needed
     }
 
+    /// Whether L2 keeps it, on `device`. The type in the page tables may not be the one in `flags`.
+    pub fn is_cached(&self, device: &Device) -> bool {
+        let mtype = match self.bo.kfd {
+            true => self.flags & VM_MTYPE_MASK,
+            false => mtype::effective(&device.config, self.flags, self.bo.in_vram()),
+        };
+        mtype != VM_MTYPE_UC
+    }
+
+    /// Its addresses, and whether `device` reaches them over the bus.
+    pub fn across_bus(&self, device: &Device) -> (Range<u64>, bool) {
+        (
+            self.start..self.end(),
+            !self.bo.in_vram() && !device.config.model.apu,
+        )
+    }
+
     /// As `device` reaches it. `None` if the host has no memory for the BO.
     pub fn window(&self, device: &Device) -> Option<Window> {
         // L2 performs atomics on what it caches. Only uncached system memory needs the bus to.
-        let over_pcie = self.bo.placement != Placement::Vram && self.mtype == VM_MTYPE_UC;
+        let over_pcie = !self.bo.in_vram() && !self.is_cached(device);
         Some(Window {
             start: GpuAddress(self.start),
             len: self.size,
@@ -90,6 +105,10 @@ impl Mappings {
     pub fn overlapping(&self, start: u64, end: u64) -> Option<&Mapping> {
         let (_, last) = self.0.range(..end).next_back()?;
         (last.end() > start).then_some(last)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
     }
 
     /// The part of `range` around `address` in which nothing is mapped.
@@ -241,13 +260,11 @@ impl File {
                 if request.operation == VA_OP_REPLACE {
                     self.clear(vm, start, end);
                 }
-                let in_vram = bo.placement == Placement::Vram;
                 let mapping = Mapping {
                     start,
                     size,
                     offset,
                     flags: request.flags,
-                    mtype: mtype::effective(&self.device.config, request.flags, in_vram),
                     bo,
                 };
                 require(self.map(vm, mapping), Errno::EINVAL)

@@ -1,15 +1,24 @@
-//! `rescl_sim_control` and `RESCL_SIM_CONTROL`, with which a test makes things go wrong.
+//! `rescl_sim_control` and `RESCL_SIM_CONTROL`, with which a test makes things go wrong, or
+//! asks how they stand.
 
 use std::ffi::{CStr, c_char, c_int};
 
 use nix::errno::Errno;
+use serde::Serialize;
 
 use super::process::Process;
 use crate::kernel::Kernel;
+use crate::kernel::inject::{Trouble, ioctl_named};
 use crate::{inside, lock};
 
-const USAGE: &str = "the commands are `fail IOCTL ERRNO [COUNT]`, `reset`, `drop NAME [N]`, \
-                     `drop none` and `hazards on|off`";
+const USAGE: &str = "the commands are `fail IOCTL ERRNO [COUNT]`, `at N [IOCTL] TROUBLE`, \
+                     `random SEED ONE_IN TROUBLE...`, `calm`, `evict`, `timeout`, `hang`, `reset`, \
+                     `unplug`, `replug`, `stats FILE`, `alive FILE`, `drop NAME [N]`, `drop none` \
+                     and `hazards on|off`";
+const TROUBLES: &str = "the troubles are ENOMEM, EINTR, EAGAIN, ECANCELED, ENODEV, error1 to error5, \
+                        transient, evict, timeout, hang, reset and unplug";
+
+type Outcome = Result<(), String>;
 
 /// Runs one command. Gives 0, or -1 after saying what is wrong.
 ///
@@ -21,48 +30,112 @@ pub unsafe extern "C" fn rescl_sim_control(command: *const c_char) -> c_int {
     // SAFETY: the caller's promise.
     let command = (!command.is_null()).then(|| unsafe { CStr::from_ptr(command) });
     let command = command.unwrap_or_default().to_string_lossy();
-    let done =
-        inside::enter(|| run_or_report(&Process::get().kernel, "rescl_sim_control", &command));
+    let done = inside::enter(|| run_or_report(Process::get(), "rescl_sim_control", &command));
     if done == Some(true) { 0 } else { -1 }
 }
 
-pub fn run_from_environment(kernel: &Kernel) {
+pub fn read_environment(process: &Process) {
+    let kernel = &process.kernel;
+    match std::env::var_os("RESCL_SIM_NO_EXEC")
+        .unwrap_or_default()
+        .to_str()
+    {
+        Some("" | "0") => {}
+        Some("1") => lock(&kernel.switches).no_exec = true,
+        _ => kernel
+            .journal
+            .violation("RESCL_SIM_NO_EXEC: the values are 0 and 1"),
+    }
+    if process.stats_file.is_some() {
+        kernel.stats.start_metering();
+    }
     const NAME: &str = "RESCL_SIM_CONTROL";
     let commands = std::env::var_os(NAME).unwrap_or_default();
     for command in commands.to_string_lossy().split(';') {
         if !command.trim().is_empty() {
-            run_or_report(kernel, NAME, command);
+            run_or_report(process, NAME, command);
         }
     }
 }
 
-fn run_or_report(kernel: &Kernel, source: &str, command: &str) -> bool {
+fn run_or_report(process: &Process, source: &str, command: &str) -> bool {
     let report = |problem: &_| {
-        (kernel.journal).violation(format_args!("{source}({command:?}): {problem}"));
+        (process.kernel.journal).violation(format_args!("{source}({command:?}): {problem}"));
     };
-    run(kernel, command).inspect_err(report).is_ok()
+    run(process, command.trim()).inspect_err(report).is_ok()
 }
 
-fn run(kernel: &Kernel, command: &str) -> Result<(), &'static str> {
+fn run(process: &Process, command: &str) -> Outcome {
+    let kernel = &process.kernel;
+    // A file's name may have spaces.
+    let file = command
+        .split_once(char::is_whitespace)
+        .map_or("", |(_, rest)| rest.trim_start());
     match command.split_whitespace().collect::<Vec<_>>()[..] {
-        ["reset"] => kernel.reset(),
+        ["stats", _, ..] => {
+            kernel.stats.start_metering();
+            kernel.count_cpu_accesses(0..u64::MAX);
+            write_json(file, &kernel.stats.to_json())?;
+        }
+        ["alive", _, ..] => {
+            let mut census = kernel.census();
+            census.descriptors = process.device_descriptors();
+            write_json(file, &census)?;
+        }
+        ["at", nth, what] => kernel.injector.at(positive(nth)?, None, trouble(what)?),
+        ["at", nth, name, what] => {
+            (kernel.injector).at(positive(nth)?, Some(ioctl(name)?), trouble(what)?)
+        }
+        ["random", seed, one_in, ref what @ ..] if !what.is_empty() => {
+            let seed = seed.parse().or(Err("the seed is not a number"))?;
+            let troubles: Result<_, _> = what.iter().copied().map(trouble).collect();
+            kernel
+                .injector
+                .at_random(seed, positive(one_in)?, troubles?);
+        }
+        ["calm"] => kernel.injector.calm(),
+        ["replug"] => kernel.replug(),
+        [what] => kernel.inject_now(
+            Trouble::parse(what)
+                .filter(|it| it.is_event())
+                .ok_or(USAGE)?,
+        ),
         ["fail", ioctl, errno] => fail(kernel, ioctl, errno, "1")?,
         ["fail", ioctl, errno, count] => fail(kernel, ioctl, errno, count)?,
         ["hazards", state @ ("on" | "off")] => lock(&kernel.switches).no_hazards = state == "off",
         ["drop", "none"] => lock(&kernel.switches).drop_nothing(),
         ["drop", name] => drop_named(kernel, name, None)?,
         ["drop", name, nth] => drop_named(kernel, name, Some(nth))?,
-        _ => return Err(USAGE),
+        _ => return Err(USAGE.into()),
     }
     Ok(())
 }
 
-fn fail(kernel: &Kernel, ioctl: &str, errno: &str, count: &str) -> Result<(), &'static str> {
+fn write_json(path: &str, value: &impl Serialize) -> Outcome {
+    let text = serde_json::to_string_pretty(value).map_err(|error| error.to_string())?;
+    std::fs::write(path, text + "\n").map_err(|error| format!("cannot write to it: {error}"))
+}
+
+fn positive(text: &str) -> Result<u64, String> {
+    let number = text.parse().ok().filter(|number| *number > 0);
+    number.ok_or_else(|| format!("{text:?} is not a number from 1"))
+}
+
+fn trouble(text: &str) -> Result<Trouble, &'static str> {
+    Trouble::parse(text).ok_or(TROUBLES)
+}
+
+fn ioctl(name: &str) -> Result<&'static str, &'static str> {
+    ioctl_named(name).ok_or("unknown ioctl")
+}
+
+fn fail(kernel: &Kernel, name: &str, errno: &str, count: &str) -> Outcome {
     let mut known = (1..=libc::EHWPOISON).map(Errno::from_raw);
     let errno = known.find(|known| format!("{known:?}") == errno);
     let errno = errno.ok_or("unknown errno")?;
     let count = count.parse().or(Err("the count is not a number"))?;
-    kernel.inject(ioctl, errno, count).ok_or("unknown ioctl")
+    kernel.injector.fail(ioctl(name)?, errno, count);
+    Ok(())
 }
 
 fn drop_named(kernel: &Kernel, name: &str, nth: Option<&str>) -> Result<(), &'static str> {

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::errno::Errno;
 
-use super::process::{self, Object};
+use super::process::{self, Object, Process};
+use super::to_c;
 use crate::kernel::{MapRequest, PAGE};
 
 /// glibc maps no smaller block by itself (DEFAULT_MMAP_THRESHOLD_MIN).
@@ -141,7 +142,11 @@ interpose! {
     };
     fn [madvise](address: *mut c_void, len: usize, advice: c_int) -> c_int = |_real| {
         let call = || libc::syscall(libc::SYS_madvise, address, len, c_long::from(advice));
+        let is_device = |process: &Process| Some(process.kernel.maps_a_device(&pages(address, len)));
         match advice {
+            // None of them takes a VM_PFNMAP area (madvise_dontneed_free_valid_vma).
+            libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE
+                if process::with_existing(is_device) == Some(true) => to_c(Err(Errno::EINVAL)),
             libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE => {
                 change(pages(address, len), false, call)
             }

@@ -5,7 +5,6 @@ use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::fs;
 use std::io::{Seek, Write};
 use std::os::fd::{FromRawFd, IntoRawFd};
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW};
@@ -127,8 +126,8 @@ impl Found {
                 return filled.map(|()| file.into_raw_fd()).or(Err(Errno::ENOMEM));
             }
             Node::Device { gpu: Ok(gpu), .. } => {
+                let file = self.process.kernel.open(*gpu)?;
                 let fd = memory_file(RENDER_NAME, flags)?.into_raw_fd();
-                let file = Arc::new(self.process.kernel.open(*gpu));
                 (fd, Object::Render { file, writable })
             }
             Node::Device {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::path::{self, PathBuf};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -23,6 +24,8 @@ pub struct Process {
     pid: u32,
     pub kernel: Kernel,
     pub tree: Tree,
+    /// `RESCL_SIM_STATS`.
+    pub stats_file: Option<PathBuf>,
     descriptors: Mutex<BTreeMap<c_int, Arc<Description>>>,
 }
 
@@ -78,6 +81,8 @@ impl Process {
         };
         let new = Box::into_raw(Box::new(Self {
             pid: std::process::id(),
+            stats_file: std::env::var_os("RESCL_SIM_STATS")
+                .and_then(|name| path::absolute(name).ok()),
             tree: sysfs::build(&gpus),
             kernel: Kernel::new(gpus, journal),
             descriptors: Mutex::default(),
@@ -92,10 +97,13 @@ impl Process {
         if let Some(error) = error {
             (process.kernel.journal).violation(format_args!("RESCL_SIM: {error}"));
         }
-        super::control::run_from_environment(&process.kernel);
+        super::control::read_environment(process);
         if old.is_null() {
-            // SAFETY: the handler is a plain function of this library. Children inherit it.
-            unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
+            // SAFETY: the handlers are plain functions of this library. Children inherit them.
+            unsafe {
+                libc::pthread_atfork(Some(before_fork), None, None);
+                libc::atexit(at_exit);
+            }
         }
         process
     }
@@ -117,6 +125,14 @@ impl Process {
             None => descriptors.remove(&fd),
         };
         drop(descriptors);
+    }
+
+    /// How many descriptors refer to a render node or to /dev/kfd.
+    pub fn device_descriptors(&self) -> usize {
+        let all: Vec<c_int> = lock(&self.descriptors).keys().copied().collect();
+        let open = all.into_iter().filter_map(|fd| self.description(fd));
+        open.filter(|it| !matches!(it.object, Object::Directory { .. }))
+            .count()
     }
 
     pub fn description(&self, fd: c_int) -> Option<Arc<Description>> {
@@ -150,6 +166,19 @@ fn identity(fd: c_int) -> Option<(u64, u64)> {
 extern "C" fn before_fork() {
     with_existing(|process| {
         process.kernel.invalidate(0..u64::MAX);
+        Some(())
+    });
+}
+
+extern "C" fn at_exit() {
+    with_existing(|process| {
+        let (kernel, path) = (&process.kernel, process.stats_file.as_ref()?);
+        kernel.count_cpu_accesses(0..u64::MAX);
+        let error = kernel.stats.add_to_file(path).err()?;
+        (kernel.journal).violation(format_args!(
+            "cannot add counts to {}: {error}",
+            path.display()
+        ));
         Some(())
     });
 }

@@ -77,3 +77,12 @@ int main(int argc, char **argv) {
     }
     return argc != 1;
 }
+
+int64_t counted(const char *command, const char *key) {
+    char text[100];
+    sprintf(text, "%s the counts.json", command);
+    CHECK(control(text) == 0);
+    sprintf(text, "\"%s\": ", key);
+    const char *found = strstr(slurp("the counts.json"), text);
+    return found ? atoll(found + strlen(text)) : 0;
+}

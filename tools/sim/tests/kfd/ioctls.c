@@ -251,3 +251,40 @@ CASE_ON("gfx90a", svm_attributes) {
     CHECK(mmap(pages, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == pages);
     CHECK(get(pages, PAGE, ATTR(SET_FLAGS), 0) == 3);
 }
+
+CASE_ON("gfx90a", a_failed_call_may_have_done_its_work) {
+    open_kfd();
+    CHECK(acquire_vm(gpu, gpu_id) == 0);
+    uint64_t handle = new_memory(8 * PAGE, SHARED_MEMORY).handle;
+    struct kfd_ioctl_unmap_memory_from_gpu_args args = {handle, ADDRESS(&gpu_id), 1};
+    CHECK(control("at 1 EINTR") == 0);
+    FAILS(KFD(UNMAP_MEMORY_FROM_GPU, &args), EINTR);
+    FAILS(unmap_from(handle, gpu_id), EINVAL);
+    CHECK(args.n_success == 1 && KFD(UNMAP_MEMORY_FROM_GPU, &args) == 0);
+    CHECK(control("at 1 EINTR") == 0);
+    FAILS(map_on(handle, gpu_id), EINTR);
+    FAILS(free_memory(handle), EBUSY);
+
+    CHECK(control("at 1 ENOMEM") == 0);
+    FAILS(KFD(CREATE_EVENT, &(struct kfd_ioctl_create_event_args){handle}), ENOMEM);
+    FAILS(KFD(CREATE_EVENT, &(struct kfd_ioctl_create_event_args){handle}), EINVAL);
+    CHECK(new_event(KFD_IOC_EVENT_SIGNAL, 1) == 1);
+}
+
+CASE_ON("gfx90a", trouble_for_queues) {
+    start();
+    struct queue *queue = new_queue();
+    CHECK(counted("alive", "queues") == 1 && counted("alive", "events") == 3);
+    CHECK(control("evict") == 0 && control("timeout") == 0 && finish(queue, new_ib()) == DONE);
+    CHECK(control("hang") == 0 && finish(queue, new_ib()) == RESET);
+    SAID("its queue was reset");
+
+    queue = new_queue();
+    struct job *job = new_ib();
+    signal_event(job, done_event);
+    CHECK(control("unplug") == 0 && control("replug") == 0);
+    call(queue, job);
+    CHECK(wait_event(&(struct kfd_event_data){.event_id = done_event}, 20) == KFD_IOC_WAIT_RESULT_TIMEOUT);
+    CHECK(!is_set(reset_event) && destroy_queue(queue) == 0);
+    FAILS(allocate(MIB, PAGE, MEM(GTT), NULL), ENODEV);
+}

@@ -57,7 +57,8 @@ fn retry_faults() {
 
     let journal = program.journal_of("a_read_only_page_is_not_written");
     let kinds = journal.iter().map(|event| event["event"].as_str().unwrap());
-    let work = |kind: &&str| !["create", "map", "migrate", "packets"].contains(kind);
+    let work =
+        |kind: &&str| !["create", "map", "create_event", "migrate", "packets"].contains(kind);
     assert_eq!(
         kinds.filter(work).collect::<Vec<_>>().join(" "),
         "open acquire xnack create_queue submit dispatch done submit dispatch retry done \

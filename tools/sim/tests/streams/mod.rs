@@ -1,9 +1,10 @@
 //! Feeds every GPU faulty streams and their mended twins. The cases are in the C files here.
 
+use std::fs;
 use std::process::Command;
 
 use rescl_sim_config::MODELS;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Program, events, output_of, sources};
 
@@ -63,6 +64,42 @@ fn sharing_with_the_host() {
 #[test]
 fn control_commands() {
     on_every_gpu("control.c");
+}
+
+#[test]
+fn counts() {
+    let mut program = build("counts.c");
+    for gpu in ["gfx1151", "gfx900"] {
+        choose(&mut program, gpu);
+        program.run_all();
+    }
+
+    // The processes of a run add to one file.
+    let path = program.path("stats.json");
+    let run_on = |content: &str| {
+        fs::write(&path, content).unwrap();
+        let mut case = program.case("the_kernels_work_is_counted");
+        output_of(case.env("RESCL_SIM_STATS", &path), "counting");
+        fs::read_to_string(&path).unwrap()
+    };
+    let sample = include_str!("stats-version-1.json");
+    let [old, alone, sum] = [sample, &run_on(""), &run_on(sample)]
+        .map(|text| serde_json::from_str::<Value>(text).unwrap());
+    assert_eq!(sum["version"], 1);
+    for key in [
+        "/ioctls",
+        "/ioctls_by_name/CS",
+        "/userptr_pages_walked",
+        "/bus/cpu",
+        "/bus_bytes",
+    ] {
+        let [old, alone, sum] =
+            [&old, &alone, &sum].map(|all| all.pointer(key).unwrap().as_u64().unwrap());
+        assert!(alone > 0 && sum == old + alone, "{key}");
+    }
+    for foreign in [&sample.replace("\"version\": 1", "\"version\": 2"), "notes"] {
+        assert_eq!(run_on(foreign), foreign);
+    }
 }
 
 #[test]

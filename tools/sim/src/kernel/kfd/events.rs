@@ -13,7 +13,7 @@ use super::uapi::*;
 use crate::kernel::bo::Pages;
 use crate::kernel::uapi::Plain;
 use crate::kernel::{Result, require, user};
-use crate::lock;
+use crate::{journal, lock};
 
 /// KFD_FIRST_NONSIGNAL_EVENT_ID.
 const FIRST_OTHER_ID: u32 = 1 << 30;
@@ -194,8 +194,12 @@ impl Events {
 }
 
 impl Kfd {
-    /// (kfd_kmap_event_page)
-    fn set_signal_page(&self, handle: u64) -> Result<()> {
+    /// Takes the page that a request brings, if any (kfd_kmap_event_page).
+    pub(super) fn take_signal_page(&self, request: &mut CreateEvent) -> Result<()> {
+        let handle = request.event_page_offset;
+        if handle == 0 {
+            return Ok(());
+        }
         let memory = lock(&self.memory);
         let mut table = lock(&self.events.table);
         require(table.page.is_none(), Errno::EINVAL)?;
@@ -209,9 +213,7 @@ impl Kfd {
     }
 
     pub(super) fn create_event(&self, request: &mut CreateEvent) -> Result<()> {
-        if request.event_page_offset != 0 {
-            self.set_signal_page(request.event_page_offset)?;
-        }
+        self.take_signal_page(request)?;
         request.event_page_offset = 0;
         let table = &mut *lock(&self.events.table);
         let free = |mut ids: std::ops::Range<u32>| {
@@ -242,14 +244,21 @@ impl Kfd {
             data: Vec::new(),
         };
         table.events.insert(id, event);
+        let kind = request.event_type;
+        (self.kernel.journal).record(|| journal::Event::CreateEvent { id, kind });
         (request.event_id, request.event_trigger_data) = (id, id);
         Ok(())
     }
 
     pub(super) fn destroy_event(&self, request: &mut EventId) -> Result<()> {
-        let destroyed = lock(&self.events.table).events.remove(&request.event_id);
+        let id = request.event_id;
+        lock(&self.events.table)
+            .events
+            .remove(&id)
+            .ok_or(Errno::EINVAL)?;
         self.events.changed.notify_all();
-        destroyed.map(drop).ok_or(Errno::EINVAL)
+        (self.kernel.journal).record(|| journal::Event::DestroyEvent { id });
+        Ok(())
     }
 
     fn change_signal(&self, id: u32, change: fn(&mut Event)) -> Result<()> {

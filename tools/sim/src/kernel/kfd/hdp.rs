@@ -9,7 +9,6 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::mmap::pages_in;
 use crate::kernel::bo::{Bo, Pages};
 use crate::kernel::{PAGE, Result};
 use crate::lock;
@@ -42,7 +41,7 @@ impl Hdp {
     pub fn registers(&self) -> Result<&Arc<Pages>> {
         let _one_at_a_time = lock(&self.state);
         let is_new = self.registers.get().is_none();
-        let pages = pages_in(&self.registers, PAGE)?;
+        let pages = Pages::in_cell(&self.registers, PAGE)?;
         if is_new {
             pages.word(0).store(UNWRITTEN, Ordering::SeqCst);
         }
@@ -67,6 +66,11 @@ impl Hdp {
     /// For a BO that is freed, or that the GPU writes.
     pub fn forget(&self, bo: &Bo) {
         lock(&self.state).watched.remove(&bo.id);
+    }
+
+    /// For a reset, which changes all of VRAM.
+    pub fn forget_all(&self) {
+        lock(&self.state).watched.clear();
     }
 
     /// Whether the CPU has changed the word at `offset` and has not flushed since.

@@ -3,10 +3,11 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use nix::errno::Errno;
+use nix::errno::Errno::{self, EAGAIN, EINTR, ENODEV, ENOMEM};
+use rescl_sim_config::IpVersion;
 
-use super::Kfd;
 use super::uapi::*;
+use super::{Kfd, Node};
 use crate::kernel::ioctl::{IN, OUT, size};
 use crate::kernel::uapi::Plain;
 use crate::kernel::{File, Result, require, user};
@@ -98,7 +99,44 @@ pub fn is_kfd_request(request: u32) -> bool {
     request >> 8 & 0xff == 0x4b
 }
 
+/// The errors that a sound call can meet.
+fn possible_errors(name: &str, data: &[u8]) -> &'static [Errno] {
+    let is_userptr = || AllocMemory::from_bytes(data).flags & USERPTR != 0;
+    match name {
+        "ALLOC_MEMORY_OF_GPU" if is_userptr() => &[ENOMEM, EINTR, EAGAIN, ENODEV],
+        "ALLOC_MEMORY_OF_GPU" | "MAP_MEMORY_TO_GPU" | "ACQUIRE_VM" => &[ENOMEM, EINTR, ENODEV],
+        "SVM" if Svm::from_bytes(data).op == OP_SET_ATTR => &[ENOMEM, EINTR, EAGAIN],
+        "CREATE_QUEUE" | "UNMAP_MEMORY_FROM_GPU" | "WAIT_EVENTS" => &[ENOMEM, EINTR],
+        "DESTROY_QUEUE" | "FREE_MEMORY_OF_GPU" | "SVM" => &[EINTR],
+        "CREATE_EVENT" => &[ENOMEM],
+        "GET_PROCESS_APERTURES_NEW" if GetAperturesNew::from_bytes(data).num_of_nodes != 0 => {
+            &[ENOMEM]
+        }
+        _ => &[],
+    }
+}
+
 impl Kfd {
+    /// Does as much as the kernel may have done by the time that a call fails with `errno`.
+    fn before_failing(&'static self, ioctl: &Ioctl, errno: Errno, data: &mut [u8]) -> Result<()> {
+        // (kfd_flush_tlb_after_unmap)
+        let waits = |node: &Node| node.device.config.model.gc >= IpVersion::new(9, 4, 2);
+        let mut whole_call = || (ioctl.handler)(self, data, &|_| None);
+        match (ioctl.name, errno) {
+            // The wait for the page tables comes last; `n_success` tells a retry what is done.
+            ("MAP_MEMORY_TO_GPU", EINTR) => whole_call(),
+            ("UNMAP_MEMORY_FROM_GPU", EINTR) if self.nodes.iter().all(waits) => whole_call(),
+            // The attributes are set before the pages are mapped.
+            ("SVM", EAGAIN) => whole_call(),
+            ("CREATE_EVENT", _) => in_place(data, |request, _| self.take_signal_page(request)),
+            ("WAIT_EVENTS", _) => in_place(data, |request: &mut WaitEvents, _| {
+                request.wait_result = WAIT_RESULT_FAIL;
+                Ok(())
+            }),
+            _ => Ok(()),
+        }
+    }
+
     /// The number selects the ioctl and its direction; the size is the caller's.
     pub fn ioctl(
         &'static self,
@@ -116,14 +154,18 @@ impl Kfd {
             );
         };
         require(!self.is_linux_6_1 || number <= LAST_IN_6_1, Errno::ENOTTY)?;
-        self.kernel.injected_failure(ioctl.name)?;
         let copied = |direction| match ioctl.request & direction {
             0 => 0,
             _ => size(request),
         };
         let mut data = user::read_bytes(argument, copied(IN))?;
         data.resize(size(request).max(size(ioctl.request)), 0);
-        let result = (ioctl.handler)(self, &mut data, descriptors);
+        let injected =
+            (self.kernel).begin_ioctl(ioctl.name, || possible_errors(ioctl.name, &data))?;
+        let result = match injected {
+            None => (ioctl.handler)(self, &mut data, descriptors),
+            Some(errno) => self.before_failing(ioctl, errno, &mut data).and(Err(errno)),
+        };
         // Unlike DRM's clients, KFD's read the reply of a call that failed.
         user::write_bytes(argument, &data[..copied(OUT)]).and(result)
     }

@@ -275,7 +275,6 @@ impl Kfd {
                     | has(WRITABLE, drm::VM_PAGE_WRITEABLE)
                     | has(EXECUTABLE, drm::VM_PAGE_EXECUTABLE)
                     | mtype,
-                mtype,
                 bo: bo.clone(),
             };
             let vm = &mut lock(&acquired.render.vm);

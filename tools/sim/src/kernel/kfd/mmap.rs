@@ -1,7 +1,7 @@
 //! What mmap of /dev/kfd gives: doorbells, the event page and the HDP registers (kfd_mmap).
 
 use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use nix::errno::Errno;
 
@@ -19,21 +19,13 @@ const GPU_ID_SHIFT: u32 = 46;
 /// 1024 doorbells of 8 bytes (kfd_doorbell_process_slice).
 pub const DOORBELL_BYTES: u64 = 2 * PAGE;
 
-/// Makes the pages at first need.
-pub fn pages_in(cell: &OnceLock<Arc<Pages>>, size: u64) -> Result<&Arc<Pages>> {
-    match cell.get() {
-        Some(pages) => Ok(pages),
-        None => Pages::new(size).map(|fresh| cell.get_or_init(|| fresh)),
-    }
-}
-
 impl Node {
     pub fn mmap_offset(&self, kind: u64) -> u64 {
         kind | u64::from(self.id) << GPU_ID_SHIFT
     }
 
     pub fn doorbells(&self) -> Result<&Arc<Pages>> {
-        pages_in(&self.doorbells, DOORBELL_BYTES)
+        Pages::in_cell(&self.doorbells, DOORBELL_BYTES)
     }
 }
 

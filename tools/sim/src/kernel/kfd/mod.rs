@@ -19,22 +19,27 @@ mod uapi;
 pub use ioctl::{IOCTLS, is_kfd_request};
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::time::{ClockId, clock_gettime};
 
 use super::bo::Pages;
+use super::census::Census;
 use super::device::Device;
 use super::uapi::Plain;
 use super::vm::HOLE;
 use super::{File, Kernel, Result, require, user};
-use crate::cp::USER_QUEUE_APERTURES;
+use crate::cp::{USER_QUEUE_APERTURES, monotonic_time};
 use crate::journal::Event;
 use crate::lock;
 use queue::Queue;
 use uapi::*;
+
+/// How long an eviction lasts. The kernel's take 100 ms (PROCESS_RESTORE_TIME_MS).
+const EVICTION: Duration = Duration::from_millis(5);
 
 /// It lives as long as the address space, whatever becomes of the descriptors (create_process).
 pub struct Kfd {
@@ -47,6 +52,8 @@ pub struct Kfd {
     runtime_enabled: AtomicBool,
     /// Set while a userptr's pages cannot be restored, which keeps every queue off the GPU.
     stalled: AtomicBool,
+    /// In nanoseconds of the monotonic clock, when the queues come back from an eviction.
+    suspended_until: AtomicU64,
     queues: Mutex<BTreeMap<u32, Arc<Queue>>>,
     memory: Mutex<memory::Memory>,
     events: events::Events,
@@ -58,6 +65,8 @@ struct Node {
     /// Its place in `nodes`, and its bit in sets of GPUs.
     index: usize,
     device: &'static Device,
+    /// The device's, when the process first opened /dev/kfd.
+    presence: u64,
     vm: OnceLock<AcquiredVm>,
     /// An eviction that nothing undoes: queues, even new ones, never run (kfd_dqm_evict_pasid).
     evicted: AtomicBool,
@@ -75,7 +84,7 @@ struct AcquiredVm {
 impl Node {
     /// (kfd_bind_process_to_device)
     fn bind(&self) -> Result<&AcquiredVm> {
-        self.device.require_present()?;
+        self.device.require_present(self.presence)?;
         self.vm.get().ok_or(Errno::ENODEV)
     }
 
@@ -105,6 +114,7 @@ impl Kfd {
             id: chip::gpu_id(number),
             index,
             device,
+            presence: Device::presence(device),
             vm: OnceLock::new(),
             evicted: false.into(),
             doorbells: OnceLock::new(),
@@ -120,6 +130,7 @@ impl Kfd {
             xnack: gpus().all(|gpu| chip::allows_xnack(gpu, false)).into(),
             runtime_enabled: false.into(),
             stalled: false.into(),
+            suspended_until: AtomicU64::new(0),
             queues: Mutex::default(),
             memory: Mutex::default(),
             events: events::Events::default(),
@@ -147,7 +158,7 @@ impl Kfd {
 
     fn get_clock_counters(&self, request: &mut ClockCounters) -> Result<()> {
         let nanoseconds = |clock| {
-            let time = std::time::Duration::from(clock_gettime(clock)?);
+            let time = Duration::from(clock_gettime(clock)?);
             Ok(time.as_nanos() as u64)
         };
         let node = self.node(request.gpu_id);
@@ -193,7 +204,7 @@ impl Kfd {
         if !std::ptr::eq(render.device, node.device) {
             return (self.kernel).refuse("ACQUIRE_VM: the render node belongs to another GPU");
         }
-        node.device.require_present()?;
+        node.device.require_present(node.presence)?;
         // (amdgpu_vm_pt_is_root_clean)
         require(
             !self.is_linux_6_1 || lock(&render.vm).is_unused(),
@@ -257,14 +268,51 @@ impl Kfd {
         Ok(())
     }
 
-    /// The GPU's queues lose their state, and the process hears of it (kgd2kfd_pre_reset).
+    /// The GPU's queues lose their state, VRAM is lost, and the process hears of it
+    /// (kgd2kfd_pre_reset).
     pub(super) fn reset(&self, device: &Device) {
-        for node in (self.nodes.iter()).filter(|node| std::ptr::eq(node.device, device)) {
-            let queues = self.queues_of(node);
-            queues.iter().for_each(|queue| queue.stop(Errno::ECANCELED));
-            queues.iter().for_each(|queue| queue.join());
+        let node = self
+            .nodes
+            .iter()
+            .find(|node| std::ptr::eq(node.device, device));
+        node.inspect(|node| self.end_queues(node));
+        device.wipe_vram();
+        if let Some(node) = node {
+            node.hdp.forget_all();
             self.events.signal_reset(node.id);
         }
+    }
+
+    /// The queues stop, and no event tells of it (kgd2kfd_suspend).
+    pub(super) fn unplug(&self) {
+        for node in &self.nodes {
+            self.evict(node);
+            self.end_queues(node);
+        }
+    }
+
+    /// TTM's eviction of a BO: the queues stop, and go on once it is back (evict_process_worker).
+    pub(super) fn suspend_briefly(&self) {
+        let until = (monotonic_time() + EVICTION).as_nanos() as u64;
+        self.suspended_until.store(until, Ordering::SeqCst);
+    }
+
+    /// Whether all queues are off their GPUs for now.
+    fn is_suspended(&self) -> bool {
+        let until = self.suspended_until.load(Ordering::SeqCst);
+        self.stalled.load(Ordering::SeqCst)
+            || until != 0 && monotonic_time().as_nanos() < until.into()
+    }
+
+    pub(super) fn add_to(&self, census: &mut Census) {
+        census.queues = lock(&self.queues).len();
+        census.events = self.events.count();
+    }
+
+    fn end_queues(&self, node: &Node) {
+        let queues = self.queues_of(node);
+        queues.iter().for_each(|queue| queue.stop(Errno::ECANCELED));
+        queues.iter().for_each(|queue| queue.join());
     }
 
     fn queues_of(&self, node: &Node) -> Vec<Arc<Queue>> {

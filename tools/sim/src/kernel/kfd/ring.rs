@@ -75,8 +75,8 @@ impl Queue {
             request.write_pointer_address,
             request.read_pointer_address,
         ];
-        let checks =
-            !lock(&self.kfd.kernel.switches).no_hazards && self.node.device.engine.cp_uses_l2();
+        let checks = lock(&self.kfd.kernel.switches).checks_hazards()
+            && self.node.device.engine.cp_uses_l2();
         for (name, address) in [
             ("ring", ring),
             ("write pointer", write_pointer),
@@ -151,8 +151,16 @@ impl Queue {
         let switches = lock(&kernel.switches).clone();
         self.progress
             .checks
-            .store(!switches.no_hazards, Ordering::Relaxed);
-        let outcome = processor.run_ring(job.words, &switches);
+            .store(switches.checks_hazards(), Ordering::Relaxed);
+        kernel.stats.submissions.add(1);
+        let hangs = kernel.injector.take_for_job(false).is_some();
+        let outcome = match hangs {
+            true => {
+                self.stop(Errno::ETIME);
+                Ok(())
+            }
+            false => processor.run_ring(job.words, &switches),
+        };
         self.report_lost_pages();
         let violation = match outcome {
             Err(Hang::Violation(text)) => Some(text),
@@ -172,6 +180,9 @@ impl Queue {
         self.let_go();
         if let Some(text) = violation {
             self.hang(format_args!("job {id}: {text}"));
+        } else if hangs {
+            journal::say(format_args!("job {id} hung; its queue was reset"));
+            self.kfd.events.signal_reset(self.node.id);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Memory as a user queue sees it: KFD's BOs, and beyond them the process's own addresses.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -16,9 +17,9 @@ use crate::cp::{self, ADDRESS_MASK, Client};
 use crate::journal::{Cause, Journal};
 use crate::kernel::bo::{Bo, Placement};
 use crate::kernel::rescue::{self, StandIn};
-use crate::kernel::uapi::VM_MTYPE_UC;
 use crate::kernel::vm::Mapping;
 use crate::kernel::{PAGE, fault};
+use crate::stats::Stats;
 use crate::{hazards, inside, lock};
 
 /// The job that a queue is at.
@@ -225,7 +226,7 @@ impl hazards::Pages for Queue {
         if let Some(mapping) = self.bo_mapping(address) {
             return Some(hazards::Mapping {
                 range: mapping.start..mapping.start + mapping.size,
-                cached: mapping.mtype != VM_MTYPE_UC,
+                cached: mapping.is_cached(self.node.device),
                 system: mapping.bo.placement != Placement::Vram,
                 host_visible: true,
             });
@@ -250,6 +251,19 @@ impl cp::Submission for Queue {
         &self.kfd.kernel.journal
     }
 
+    fn stats(&self) -> &Stats {
+        &self.kfd.kernel.stats
+    }
+
+    fn across_bus(&self, address: u64) -> Option<(Range<u64>, bool)> {
+        if let Some(mapping) = self.bo_mapping(address) {
+            return Some(mapping.across_bus(self.node.device));
+        }
+        let memory = lock(&self.kfd.memory);
+        let (range, attributes) = memory.ranges.at(address)?;
+        Some((range, attributes.is_across_bus(self.node)))
+    }
+
     fn fault(&self, fault: cp::Fault) {
         let refusal = lock(&self.progress.refusals).remove(&fault.address.0);
         let (cause, why) = refusal.unwrap_or((
@@ -265,10 +279,9 @@ impl cp::Submission for Queue {
 
     /// It waits while the queue is off the GPU but may yet come back.
     fn halted(&self) -> bool {
-        let is_off =
-            || !self.active.load(Ordering::SeqCst) || self.kfd.stalled.load(Ordering::SeqCst);
+        let is_off = || !self.active.load(Ordering::SeqCst) || self.kfd.is_suspended();
         while self.end.get().is_none() && is_off() {
-            std::thread::park_timeout(Duration::from_millis(10));
+            std::thread::park_timeout(Duration::from_millis(5));
         }
         self.end.get().is_some()
     }

@@ -58,6 +58,10 @@ impl Attributes {
         }
     }
 
+    pub fn is_across_bus(&self, node: &Node) -> bool {
+        self.location != node.id && !node.device.config.model.apu
+    }
+
     /// Whether L2 may keep the range from the host (svm_range_get_pte_flags).
     pub fn is_cached(&self, node: &Node) -> bool {
         let coherent = self.flags & (FLAG_COHERENT | FLAG_EXT_COHERENT) != 0;
@@ -204,6 +208,7 @@ impl Kfd {
         );
         self.fault_in(&part, &area).or(Err(unusable))?;
         if retries {
+            self.kernel.stats.retry_faults.add(1);
             self.kernel.journal.record(|| Event::Retry {
                 job,
                 address,
@@ -256,6 +261,7 @@ impl Kfd {
     fn migrate(&self, range: &mut Attributes, span: &Range<u64>, area: &Area, to: u32) {
         if range.location != to && !area.has_file {
             (range.location, range.mapped) = (to, 0);
+            self.kernel.stats.moves.add(span.end - span.start);
             self.kernel.journal.record(|| Event::Migrate {
                 va: cp::sign_extend(span.start),
                 size: span.end - span.start,

@@ -1,0 +1,112 @@
+//! Counts the bytes that a dispatch moves over the bus, as if no cache held any of them.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rescl_sim_shader::{AccessKind, CacheControl, MemoryAccess, Observer, Recorder};
+
+use super::Submission;
+
+/// Watches every work-group, and shows `inner` only those that it asks for.
+pub struct Meter<'a, S> {
+    job: &'a S,
+    inner: Option<&'a dyn Observer>,
+    groups: AtomicU64,
+}
+
+impl<'a, S> Meter<'a, S> {
+    pub fn new(job: &'a S, inner: Option<&'a dyn Observer>) -> Self {
+        let groups = AtomicU64::new(1);
+        Self { job, inner, groups }
+    }
+}
+
+impl<S: Submission> Observer for Meter<'_, S> {
+    fn watches(&self, _index: u64, count: u64) -> bool {
+        self.groups.store(count, Ordering::Relaxed);
+        true
+    }
+
+    fn recorder(&self) -> Box<dyn Recorder + '_> {
+        Box::new(Thread {
+            meter: self,
+            inner: self.inner.map(Observer::recorder),
+            last_group: None,
+            places: Vec::new(),
+            bytes: 0,
+        })
+    }
+}
+
+struct Thread<'a, S: Submission> {
+    meter: &'a Meter<'a, S>,
+    inner: Option<Box<dyn Recorder + 'a>>,
+    /// With whether `inner` watches it.
+    last_group: Option<(u64, bool)>,
+    /// Recent answers of [`Submission::across_bus`].
+    places: Vec<(Range<u64>, bool)>,
+    bytes: u64,
+}
+
+const MOST_PLACES: usize = 16;
+
+impl<S: Submission> Thread<'_, S> {
+    fn inner_watches(&mut self, group: u64) -> bool {
+        let Meter { inner, groups, .. } = self.meter;
+        let ask =
+            || inner.is_some_and(|inner| inner.watches(group, groups.load(Ordering::Relaxed)));
+        let known = self.last_group.filter(|(last, _)| *last == group);
+        self.last_group
+            .insert(known.unwrap_or_else(|| (group, ask())))
+            .1
+    }
+
+    fn is_across_bus(&mut self, address: u64) -> bool {
+        if let Some((_, across)) = self
+            .places
+            .iter()
+            .find(|(range, _)| range.contains(&address))
+        {
+            return *across;
+        }
+        let Some(place) = self.meter.job.across_bus(address) else {
+            return false;
+        };
+        self.places.truncate(MOST_PLACES - 1);
+        self.places.insert(0, place);
+        self.places[0].1
+    }
+}
+
+impl<S: Submission> Recorder for Thread<'_, S> {
+    fn access(&mut self, access: &MemoryAccess) {
+        if self.is_across_bus(access.start.0) {
+            self.bytes += access.len;
+        }
+        if (access.kind == AccessKind::Fetch || self.inner_watches(access.group))
+            && let Some(inner) = &mut self.inner
+        {
+            inner.access(access);
+        }
+    }
+
+    fn accessed(&mut self) {
+        if let Some(inner) = &mut self.inner {
+            inner.accessed();
+        }
+    }
+
+    fn cache_control(&mut self, group: u64, control: CacheControl) {
+        if self.inner_watches(group)
+            && let Some(inner) = &mut self.inner
+        {
+            inner.cache_control(group, control);
+        }
+    }
+}
+
+impl<S: Submission> Drop for Thread<'_, S> {
+    fn drop(&mut self) {
+        self.meter.job.stats().shader.add(self.bytes);
+    }
+}

@@ -1,0 +1,303 @@
+//! Makes things go wrong: at once, at a chosen ioctl, or at random. See docs/simulator-faults.md.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+
+use nix::errno::Errno;
+
+use super::device::Device;
+use super::fence::Deadline;
+use super::job::Job;
+use super::{Kernel, Result, ioctl, kfd};
+use crate::journal::Event;
+use crate::lock;
+
+/// The errors that depend on the machine's state, and not on the caller.
+const ERRORS: [Errno; 5] = [
+    Errno::ENOMEM,
+    Errno::EINTR,
+    Errno::EAGAIN,
+    Errno::ECANCELED,
+    Errno::ENODEV,
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trouble {
+    /// If the call can give it.
+    Error(Errno),
+    /// The one with this index among those that the call can give.
+    NthError(usize),
+    /// Any of those that leave the GPU as it is.
+    Transient,
+    Evict,
+    /// The next job's shaders run out of time.
+    Timeout,
+    /// The next job's command processor stops.
+    Hang,
+    Reset,
+    Unplug,
+}
+
+const NAMED: [(&str, Trouble); 6] = [
+    ("transient", Trouble::Transient),
+    ("evict", Trouble::Evict),
+    ("timeout", Trouble::Timeout),
+    ("hang", Trouble::Hang),
+    ("reset", Trouble::Reset),
+    ("unplug", Trouble::Unplug),
+];
+
+impl Trouble {
+    pub fn parse(text: &str) -> Option<Self> {
+        let nth = (1..=ERRORS.len()).map(|number| Self::NthError(number - 1));
+        let mut all =
+            (ERRORS.map(Self::Error).into_iter().chain(nth)).chain(NAMED.map(|(_, named)| named));
+        all.find(|trouble| trouble.to_string() == text)
+    }
+
+    /// Whether it needs no ioctl.
+    pub fn is_event(self) -> bool {
+        !matches!(self, Self::Error(_) | Self::NthError(_) | Self::Transient)
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Error(errno) => write!(f, "{errno:?}"),
+            Self::NthError(index) => write!(f, "error{}", index + 1),
+            _ => f.write_str(
+                NAMED
+                    .iter()
+                    .find(|(_, it)| it == self)
+                    .map_or("", |(name, _)| name),
+            ),
+        }
+    }
+}
+
+/// Trouble for the call at which `left` reaches 0.
+struct Appointment {
+    left: u64,
+    /// Only calls of this ioctl count.
+    ioctl: Option<&'static str>,
+    trouble: Trouble,
+}
+
+struct Random {
+    state: u64,
+    one_in: u64,
+    troubles: Vec<Trouble>,
+}
+
+impl Random {
+    /// A linear congruential generator, of which the high bits are good.
+    fn below(&mut self, limit: u64) -> u64 {
+        self.state = (self.state.wrapping_mul(6_364_136_223_846_793_005))
+            .wrapping_add(1_442_695_040_888_963_407);
+        ((u128::from(self.state) * u128::from(limit)) >> 64) as u64
+    }
+
+    /// With a number for whatever else is to be chosen. Each call draws alike, so what happens at
+    /// one does not shift the rest.
+    fn draw(&mut self) -> Option<(Trouble, usize)> {
+        let strikes = self.below(self.one_in) == 0;
+        let index = self.below(self.troubles.len() as u64);
+        let choice = self.below(6);
+        strikes.then(|| (self.troubles[index as usize], choice as usize))
+    }
+}
+
+#[derive(Default)]
+struct Plans {
+    /// The ioctls so far.
+    calls: u64,
+    /// Of `fail`: for an ioctl's name, which error and how many more times.
+    failures: HashMap<&'static str, (Errno, u64)>,
+    appointments: Vec<Appointment>,
+    random: Option<Random>,
+    next_job: Option<Trouble>,
+}
+
+#[derive(Default)]
+pub struct Injector(Mutex<Plans>);
+
+/// An ioctl of either interface, by name.
+pub fn ioctl_named(name: &str) -> Option<&'static str> {
+    let of_kfd = kfd::IOCTLS.iter().map(|ioctl| ioctl.name);
+    let mut all = ioctl::IOCTLS.iter().map(|ioctl| ioctl.name).chain(of_kfd);
+    all.find(|known| *known == name)
+}
+
+impl Injector {
+    /// Makes the next `count` calls of an ioctl fail and do nothing, whether the kernel could or not.
+    pub fn fail(&self, ioctl: &'static str, errno: Errno, count: u64) {
+        lock(&self.0).failures.insert(ioctl, (errno, count));
+    }
+
+    /// For the `nth` call from now, counted from 1.
+    pub fn at(&self, nth: u64, ioctl: Option<&'static str>, trouble: Trouble) {
+        lock(&self.0).appointments.push(Appointment {
+            left: nth,
+            ioctl,
+            trouble,
+        });
+    }
+
+    /// `troubles` is not empty.
+    pub fn at_random(&self, seed: u64, one_in: u64, troubles: Vec<Trouble>) {
+        // Spreads seeds that are close together.
+        let state = (seed ^ seed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        lock(&self.0).random = Some(Random {
+            state,
+            one_in,
+            troubles,
+        });
+    }
+
+    /// Drops all that has not happened yet.
+    pub fn calm(&self) {
+        let mut plans = lock(&self.0);
+        *plans = Plans {
+            calls: plans.calls,
+            ..Plans::default()
+        };
+    }
+
+    /// The fate of a job that is being submitted. A user queue has no time-out.
+    pub(super) fn take_for_job(&self, can_time_out: bool) -> Option<Trouble> {
+        (lock(&self.0).next_job).take_if(|trouble| can_time_out || *trouble == Trouble::Hang)
+    }
+}
+
+impl Kernel {
+    /// Counts an ioctl, and makes the trouble that is due. `possible` gives the errors that this
+    /// call could have. The result is one that it is to have, or `Err` if it must do nothing.
+    pub(super) fn begin_ioctl(
+        &self,
+        name: &'static str,
+        possible: impl Fn() -> &'static [Errno],
+    ) -> Result<Option<Errno>> {
+        self.stats.count_ioctl(name);
+        let (number, due, failure) = {
+            let plans = &mut *lock(&self.injector.0);
+            plans.calls += 1;
+            let mut due: Vec<_> = plans.random.iter_mut().filter_map(Random::draw).collect();
+            plans.appointments.retain_mut(|it| {
+                it.left -= u64::from(it.ioctl.is_none_or(|ioctl| ioctl == name));
+                due.extend((it.left == 0).then_some((it.trouble, 0)));
+                it.left != 0
+            });
+            let failure = plans.failures.get_mut(name).filter(|(_, left)| *left > 0);
+            let failure = failure.map(|(errno, left)| {
+                *left -= 1;
+                *errno
+            });
+            (plans.calls, due, failure)
+        };
+        let mut error = None;
+        for (asked, choice) in due {
+            let trouble = resolve(asked, possible(), choice);
+            self.journal.record(|| Event::Inject {
+                what: trouble.map(|trouble| trouble.to_string()),
+                ioctl: Some(name),
+                number: Some(number),
+            });
+            // These two are no accidents of one call: it fails by itself once their cause is there.
+            match trouble {
+                Some(Trouble::Error(Errno::ECANCELED)) => self.cause(Trouble::Reset),
+                Some(Trouble::Error(Errno::ENODEV)) => self.cause(Trouble::Unplug),
+                Some(Trouble::Error(errno)) => error = Some(errno),
+                Some(event) => self.cause(event),
+                None => {}
+            }
+        }
+        failure.map_or(Ok(error), Err)
+    }
+
+    /// For trouble that [`Trouble::is_event`].
+    pub fn inject_now(&self, trouble: Trouble) {
+        self.journal.record(|| Event::Inject {
+            what: Some(trouble.to_string()),
+            ioctl: None,
+            number: None,
+        });
+        self.cause(trouble);
+    }
+
+    fn cause(&self, trouble: Trouble) {
+        match trouble {
+            Trouble::Evict => self.evict(),
+            Trouble::Reset => self.reset(),
+            Trouble::Unplug => self.unplug(),
+            for_a_job => lock(&self.injector.0).next_job = Some(for_a_job),
+        }
+    }
+
+    fn evict(&self) {
+        let idle = lock(&self.unfinished).is_empty();
+        self.devices
+            .iter()
+            .for_each(|device| device.evict_all(idle));
+        self.kfd.get().inspect(|kfd| kfd.suspend_briefly());
+    }
+
+    /// Their fences get ECANCELED (amdgpu_fence_driver_force_completion).
+    fn cancel_all_jobs(&self) {
+        self.devices.iter().for_each(Device::count_vram_loss);
+        let victims = self.unfinished_jobs(Job::is_stale);
+        victims.iter().for_each(|job| job.halt());
+        self.wait_for(&victims, Deadline::NEVER);
+    }
+
+    /// Resets every GPU and loses its VRAM (amdgpu_device_gpu_recover).
+    fn reset(&self) {
+        self.cancel_all_jobs();
+        self.devices
+            .iter()
+            .for_each(|device| self.finish_reset(device));
+    }
+
+    /// Call it when the GPU's jobs have been halted.
+    pub(super) fn finish_reset(&self, device: &Device) {
+        match self.kfd.get() {
+            Some(kfd) => kfd.reset(device),
+            None => device.wipe_vram(),
+        }
+    }
+
+    /// Takes every GPU away (amdgpu_pci_remove).
+    fn unplug(&self) {
+        for device in &self.devices {
+            device.presence.fetch_or(1, Ordering::SeqCst);
+        }
+        self.cancel_all_jobs();
+        self.kfd.get().inspect(|kfd| kfd.unplug());
+        self.devices.iter().for_each(Device::wipe_all);
+    }
+
+    /// Brings the GPUs back, for files that are opened from now on.
+    pub fn replug(&self) {
+        for device in &self.devices {
+            (device.presence).update(Ordering::SeqCst, Ordering::SeqCst, |now| {
+                now.next_multiple_of(2)
+            });
+        }
+    }
+}
+
+/// What `trouble` comes to for a call with these possible errors, if anything.
+fn resolve(trouble: Trouble, possible: &[Errno], choice: usize) -> Option<Trouble> {
+    let errno = match trouble {
+        Trouble::Error(errno) => possible.iter().find(|known| **known == errno),
+        Trouble::NthError(index) => possible.get(index),
+        Trouble::Transient => {
+            let mild = possible.iter().filter(|errno| ERRORS[..3].contains(errno));
+            mild.cycle().nth(choice)
+        }
+        event => return Some(event),
+    };
+    errno.copied().map(Trouble::Error)
+}
