@@ -5,11 +5,13 @@
 //! runs stale code, and a fetch that would fault does.
 
 use crate::Access;
+use crate::clause::Clause;
 use crate::decode::{Target, decode};
 use crate::exec::Trap;
 use crate::exec::host_memory::load;
 use crate::exec::watch::Watch;
 use crate::inst::{Inst, Kind, Needs};
+use crate::isa::Generation::Gfx9;
 use crate::launch::Launch;
 use crate::tlb::{Tlb, truncate};
 use std::collections::{BTreeMap, HashMap};
@@ -26,6 +28,8 @@ pub struct Block {
     pub insts: Vec<(Inst, u16)>,
     /// The most that any of them needs.
     needs: Needs,
+    /// The first load that ends a run which cannot be replayed, and the register at fault.
+    unreplayable: Option<(u64, String)>,
 }
 
 impl Block {
@@ -46,8 +50,9 @@ impl Block {
             words: Vec::new(),
             insts: Vec::new(),
             needs: Needs::default(),
+            unreplayable: None,
         };
-        let mut indexing = None;
+        let (mut indexing, mut clause) = (None, Clause::default());
         while block.words.len() < MAX_BLOCK_WORDS || indexing.is_some() {
             if block.words.len() > usize::from(u16::MAX) {
                 return Err(Trap::violation(0, "VGPR indexing mode never ends"));
@@ -66,6 +71,12 @@ impl Block {
                 return failure.filter(|_| offset == 0).map_or(Ok(block), Err);
             };
             block.needs = block.needs.and(inst.needs);
+            if target.isa.generation() == Gfx9
+                && let Some(register) = clause.add(&inst.kind)
+            {
+                let address = block.address(offset);
+                block.unreplayable.get_or_insert((address, register));
+            }
             let ends = matches!(inst.kind, Kind::Flow(_));
             block.insts.extend(
                 inst.into_steps()
@@ -119,6 +130,7 @@ const RECENT: usize = 512;
 pub struct CheckedCode<'a> {
     shared: &'a SharedCode,
     launch: &'a Launch,
+    replays: bool,
     /// Of all the checked blocks together.
     needs: Needs,
     checked: Vec<Arc<Block>>,
@@ -130,10 +142,11 @@ pub struct CheckedCode<'a> {
 }
 
 impl<'a> CheckedCode<'a> {
-    pub fn new(shared: &'a SharedCode, launch: &'a Launch) -> Self {
+    pub fn new(shared: &'a SharedCode, launch: &'a Launch, replays: bool) -> Self {
         Self {
             shared,
             launch,
+            replays,
             needs: Needs::default(),
             checked: Vec::new(),
             places: BTreeMap::new(),
@@ -143,7 +156,7 @@ impl<'a> CheckedCode<'a> {
     }
 
     pub fn forget(&mut self) {
-        *self = Self::new(self.shared, self.launch);
+        *self = Self::new(self.shared, self.launch, self.replays);
     }
 
     #[inline(always)]
@@ -187,6 +200,7 @@ impl<'a> CheckedCode<'a> {
         };
         self.check_sgprs(&block)?;
         self.check_prefetch(&block, tlb)?;
+        self.check_replay(&block)?;
         watch.fetch(pc, 4 * block.words.len() as u64);
         if self.words > MAX_CACHED_WORDS || self.checked.len() > usize::from(u16::MAX) {
             (self.checked, self.places, self.words) = Default::default();
@@ -220,6 +234,20 @@ impl<'a> CheckedCode<'a> {
                     ),
                 ))
             }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_replay(&self, block: &Block) -> Result<(), Box<Trap>> {
+        match &block.unreplayable {
+            Some((address, register)) if self.replays => Err(Trap::violation(
+                0,
+                format!(
+                    "the loads up to pc {:#x} both read and write {register}, so they cannot be replayed: \
+                 XNACK is on, and the code was not built for it",
+                    truncate(*address)
+                ),
+            )),
             _ => Ok(()),
         }
     }

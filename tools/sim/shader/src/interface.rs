@@ -113,6 +113,8 @@ pub struct Dispatch<'a> {
     /// Set it from any thread to end the dispatch, even inside an endless loop.
     pub cancel: &'a AtomicBool,
     pub observer: Option<&'a dyn Observer>,
+    /// Whether XNACK is on. gfx9 code that a retry fault would break is then a violation.
+    pub replays: bool,
 }
 
 /// A work-item, or the first of its wave where a whole wave is at fault.

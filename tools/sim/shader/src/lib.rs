@@ -1,6 +1,7 @@
 //! The shader core of the simulated GPU: it runs one compute dispatch, given as raw register
 //! values, on real machine code. See docs/shader-core.md.
 
+mod clause;
 mod code;
 mod culprit;
 mod decode;

@@ -93,7 +93,7 @@ impl<'a> Grid<'a> {
 
     fn work<'scope>(&'scope self, scope: Option<&'scope Scope<'scope, '_>>) -> Result<(), Stop> {
         let mut context = Context::new(self.dispatch, self.launch);
-        let mut code = CheckedCode::new(self.code, self.launch);
+        let mut code = CheckedCode::new(self.code, self.launch, self.dispatch.replays);
         let mut seats: Vec<Seat> = Vec::new();
         let (mut instructions, mut helpers, mut stalled) = (0, 0, true);
         loop {

@@ -69,6 +69,8 @@ pub struct Gpu {
     pub isa: Isa,
     pub core: ShaderCore,
     pub cancel: AtomicBool,
+    /// On by default, which holds the check against all that clang builds for either setting.
+    pub replays: bool,
     buffers: Mutex<Vec<Arc<Buffer>>>,
 }
 
@@ -159,6 +161,7 @@ impl Gpu {
                 isa,
                 core,
                 cancel: false.into(),
+                replays: true,
                 buffers: Mutex::default(),
             })
     }
@@ -270,6 +273,7 @@ impl Gpu {
     ) -> Result<(), Stop> {
         self.core.run(&Dispatch {
             observer,
+            replays: self.replays,
             registers,
             apertures: APERTURES,
             memory: self,

@@ -47,6 +47,39 @@ fn a_fault_names_the_address_the_pc_and_the_work_item() {
 }
 
 #[test]
+fn with_xnack_a_run_of_loads_must_keep_its_addresses() {
+    let (own, other) = (
+        "global_load_dword v1, v1, s[0:1]",
+        "global_load_dword v2, v3, s[0:1]",
+    );
+    for (loads, register) in [
+        (format!("{own}\n{other}"), Some("v1")),
+        (
+            format!("{other}\nglobal_load_dwordx2 v[2:3], v1, s[0:1]"),
+            Some("v3"),
+        ),
+        (
+            "s_load_dword s4, s[0:1], 0\ns_load_dwordx2 s[0:1], s[0:1], 0".into(),
+            Some("s0"),
+        ),
+        (own.into(), None),
+        (format!("{own}\ns_nop 0\n{other}"), None),
+        (format!("{own}\ns_load_dword s4, s[0:1], 0\n{other}"), None),
+    ] {
+        let mut gpu = Gpu::of(Isa::Gfx90a);
+        let source = format!("v_mov_b32 v1, 0\nv_mov_b32 v3, 0\n{loads}\ns_endpgm");
+        let mut registers = gpu.assemble(&source, 64);
+        set_user_data(&mut registers, &[gpu.buffer(&[0u32; 2]).address]);
+        match register {
+            Some(name) => assert_violation(gpu.run(&registers), &format!("write {name}, so")),
+            None => gpu.run(&registers).unwrap(),
+        }
+        gpu.replays = false;
+        gpu.run(&registers).unwrap();
+    }
+}
+
+#[test]
 fn each_kind_of_access_needs_its_permission() {
     let gpu = Gpu::new();
     let read_only = gpu.allocate(Kind::ReadOnly, &[0u32]).address;
@@ -367,6 +400,7 @@ fn run_random_code(isa: Isa, rounds: usize) {
         }
         let memory = OneSlice(&gpu, false.into());
         let dispatch = Dispatch {
+            replays: false,
             observer: None,
             registers: &registers,
             apertures: APERTURES,
