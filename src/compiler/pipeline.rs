@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
+use rescl_trace::PerProcess;
 
 use super::binary::{Binary, BinaryKind};
 use super::cache::{Cache, Key};
@@ -46,7 +47,8 @@ pub(super) struct Compiler {
     search: Search,
     cache: Cache,
     /// The working toolchain for each processor. A search that fails is made again next time.
-    chosen: Mutex<HashMap<&'static str, Arc<Toolchain>>>,
+    /// A thread holds the lock for as long as it probes, and a fork may come meanwhile.
+    chosen: PerProcess<Mutex<HashMap<&'static str, Arc<Toolchain>>>>,
 }
 
 impl Compiler {
@@ -54,7 +56,7 @@ impl Compiler {
         Self {
             search,
             cache,
-            chosen: Mutex::default(),
+            chosen: PerProcess::new(),
         }
     }
 
@@ -139,7 +141,7 @@ impl Compiler {
     }
 
     pub fn toolchain(&self, target: &Target) -> Result<Arc<Toolchain>, String> {
-        let mut chosen = self.chosen.lock();
+        let mut chosen = self.chosen.get().lock();
         if let Some(toolchain) = chosen.get(target.processor) {
             return Ok(toolchain.clone());
         }

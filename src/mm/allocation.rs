@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::host_maps::HostMaps;
+use super::process_memory::allows;
 use super::slab::Slab;
 use super::{Block, Dossier, Purpose};
 use crate::hw::GpuAddress;
@@ -17,6 +18,8 @@ pub struct Allocation {
     offset: usize,
     /// `None` for the driver's memory, and for the application's own.
     purpose: Option<Purpose>,
+    /// The memory is the application's, which can take it away.
+    pub(super) is_imported: bool,
     pub(super) slab: Option<Arc<Slab>>,
     // The SVM heap changes these under its lock, when it reuses or frees the value.
     size: AtomicUsize,
@@ -37,6 +40,7 @@ impl Allocation {
             block,
             offset,
             purpose,
+            is_imported: false,
             slab: None,
             size: size.into(),
             shares_atomics: false.into(),
@@ -134,6 +138,11 @@ impl Allocation {
     pub unsafe fn bytes(&self) -> &[u8] {
         // SAFETY: the allocation is this long, and the caller keeps writers away.
         unsafe { std::slice::from_raw_parts(self.host_pointer(0, self.size()), self.size()) }
+    }
+
+    /// Whether the CPU can still use these addresses of its view.
+    pub fn host_reaches(&self, addresses: Range<usize>, for_writing: bool) -> bool {
+        !self.is_imported || allows(addresses, for_writing)
     }
 
     /// # Panics

@@ -36,7 +36,9 @@ impl AddressSpace {
             Some(block) => block,
             None => self.mirror(first_page, span, must_write)?,
         };
-        Ok(Arc::new(Allocation::new(block.into(), skew, size, None)))
+        let mut allocation = Allocation::new(block.into(), skew, size, None);
+        allocation.is_imported = true;
+        Ok(Arc::new(allocation))
     }
 
     /// `None` if the pages are not of a kind that allows it.

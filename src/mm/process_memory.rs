@@ -38,6 +38,16 @@ pub fn protection_of(range: Range<usize>) -> Protection {
     Protection::None
 }
 
+pub(super) fn allows(range: Range<usize>, for_writing: bool) -> bool {
+    let first_page = range.start - range.start % page_size();
+    let needed = match for_writing {
+        true => Protection::ReadWrite,
+        false => Protection::Read,
+    };
+    // The quick way refuses a device's memory too.
+    populate(first_page, range.end - first_page, for_writing) || protection_of(range) >= needed
+}
+
 pub fn is_mapped(address: usize) -> bool {
     let page = address - address % page_size();
     // SAFETY: with MS_ASYNC the call only looks the page up.

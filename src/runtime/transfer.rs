@@ -132,6 +132,27 @@ impl Transfer {
         false
     }
 
+    /// Whether the memory of a host-pointer buffer has been unmapped or protected under it.
+    pub(super) fn has_lost_host_memory(&self) -> bool {
+        let is_gone = |side: &(Place, Pitches), extent: [usize; 3], writes| {
+            let end = || rows(side, extent).next_back().unwrap_or(0) + extent[0];
+            let memory = side.0.memory();
+            memory.is_some_and(|at| {
+                !at.allocation
+                    .host_reaches(side.0.host_address()..end(), writes)
+            })
+        };
+        match self {
+            _ if self.is_empty() => false,
+            Self::Copy { from, to, extent } => {
+                is_gone(from, *extent, false) || is_gone(to, *extent, true)
+            }
+            Self::Fill { to, size, .. } => {
+                is_gone(&(to.clone(), Pitches::default()), [*size, 1, 1], true)
+            }
+        }
+    }
+
     pub(super) fn run_on_host(&self) {
         match self {
             Self::Copy { from, to, extent } => {

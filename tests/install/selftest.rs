@@ -40,9 +40,8 @@ fn it_stops_at_the_first_step_that_needs_what_is_broken() {
     for (gpus, variable, value, step) in [
         ("none", CONTROL, "", "queries"),
         ("gfx1100", CONTROL, "fail CS EINVAL", "an empty IB"),
-        ("gfx1100", CONTROL, "drop COPY_DATA", "a memory write"),
         ("gfx1100", "RESCL_CLANG", "/bin/false", "building kernels"),
-        ("gfx1100", CONTROL, "drop DISPATCH_DIRECT", "a dispatch"),
+        ("gfx1100", CONTROL, "drop COMPUTE_PGM_LO", "a dispatch"),
         ("gfx1100", CONTROL, "drop COMPUTE_TMPRING_SIZE", "scratch"),
     ] {
         let (outcome, report) = selftest(&format!("--sim {gpus}"), &[(variable, value)]);

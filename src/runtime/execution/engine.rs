@@ -161,6 +161,9 @@ impl Engine {
             event.advance(CL_RUNNING);
         }
         match mem::replace(&mut step.work, Work::Nothing) {
+            Work::HostTransfer(transfer) if transfer.has_lost_host_memory() => {
+                return self.lose(Loss::HostMemoryGone);
+            }
             Work::HostTransfer(transfer) => transfer.run_on_host(),
             Work::Call(call) => call(),
             _ => {}
