@@ -46,7 +46,8 @@ impl Queue {
         let (allocation, offset) = (memory.allocation.clone(), memory.offset);
         let (range, writes) = (offset..offset + size, access != MapAccess::Read);
         let mut steps = Vec::new();
-        if allocation.is_mirrored() && access != MapAccess::Overwrite {
+        // Nothing can have changed a mirror of read-only memory, and nothing can write it back.
+        if allocation.is_mirrored() && allocation.is_writable() && access != MapAccess::Overwrite {
             // What the host may have written under another map must not be lost.
             let stale = allocation.host_maps().unwritten_parts(range.clone());
             for part in stale {

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use libc::{MAP_ANONYMOUS, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE};
 
 use crate::support::*;
-use crate::trial::on_each_backend;
+use crate::trial::{BACKENDS, PASSED, Trial, as_child, on_each_backend};
 
 const PAGE: usize = 4096;
 const WORDS: usize = 3 * PAGE / 4;
@@ -137,32 +137,42 @@ fn memory_unmapped_too_early_fails_its_commands_and_nothing_else() {
             )
         },
     ];
-    on_each_backend(|| {
-        for (number, use_it) in uses.into_iter().enumerate() {
-            eprintln!("use {number}");
-            let (gpu, host) =
-                (Gpu::open(), map(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, None));
-            let (buffer, gate) =
-                (gpu.new_buffer(CL_MEM_USE_HOST_PTR, SIZE, host).unwrap(), gpu.user_event());
-            let command = use_it(&gpu, &buffer, &gate).unwrap();
-            // SAFETY: the pages are this test's. Leaving an empty mapping keeps others from moving in.
-            unsafe {
-                libc::mmap(
-                    host,
-                    SIZE,
-                    libc::PROT_NONE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | libc::MAP_FIXED,
-                    -1,
-                    0,
-                )
-            };
-            gate.end(CL_COMPLETE);
-            command.failure();
-            drop((command, gate, buffer, gpu));
-            let gpu = Gpu::open();
-            assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 1), [1]);
-        }
+    as_child(|case| {
+        let use_it = uses[case.parse::<usize>().unwrap()];
+        let (gpu, host) =
+            (Gpu::open(), map(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, None));
+        let (buffer, gate) =
+            (gpu.new_buffer(CL_MEM_USE_HOST_PTR, SIZE, host).unwrap(), gpu.user_event());
+        let command = use_it(&gpu, &buffer, &gate).unwrap();
+        // SAFETY: the pages are this test's. Leaving an empty mapping keeps others from moving in.
+        unsafe {
+            libc::mmap(
+                host,
+                SIZE,
+                libc::PROT_NONE,
+                MAP_PRIVATE | MAP_ANONYMOUS | libc::MAP_FIXED,
+                -1,
+                0,
+            )
+        };
+        gate.end(CL_COMPLETE);
+        command.failure();
+        drop((command, gate, buffer, gpu));
+        let gpu = Gpu::open();
+        assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 1), [1]);
     });
+    for (number, backend) in
+        (0..uses.len()).flat_map(|number| BACKENDS.map(|backend| (number, backend)))
+    {
+        // Under KFD nothing is checked before a kernel runs, so the simulator reports a page fault.
+        let record = Trial::of_this_test(&tested_gpu(), backend, &number.to_string()).run();
+        assert_eq!(
+            record.status.code(),
+            Some(PASSED),
+            "use {number}, {backend:?}: {}",
+            record.output
+        );
+    }
 }
 
 /// A common order of cleaning up, after the last command has ended.
