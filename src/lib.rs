@@ -11,6 +11,7 @@ mod log;
 mod mm;
 mod runtime;
 pub mod selftest;
+mod sync;
 
 /// The release, and the commit that this library was built from.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("RESCL_COMMIT"), ")");

@@ -1,12 +1,11 @@
 //! Creating kernels, and setting their arguments and exec info.
 
-use parking_lot::Mutex;
-
 use super::handle::lookup;
 use super::prelude::*;
 use crate::compiler::{Arg, ArgKind};
 use crate::hw::GpuAddress;
 use crate::runtime::{Argument, MAX_EXEC_INFO_POINTERS};
+use crate::sync::Mutex;
 
 pub(super) struct Kernel {
     pub runtime: Mutex<runtime::Kernel>,

@@ -5,7 +5,6 @@ use std::fmt::Write;
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
 use rescl_trace::PerProcess;
 
 use super::binary::{Binary, BinaryKind};
@@ -17,6 +16,7 @@ use super::source::{BROKEN_SEAL, Header, Source, contains};
 use super::target::Target;
 use super::toolchain::{Form, Toolchain, Tools};
 use super::{Failure, Outcome, ir};
+use crate::sync::Mutex;
 
 /// Stands for all of our own code that shapes a build, so no change to it meets old cache entries.
 static RECIPE: LazyLock<Key> = LazyLock::new(|| {

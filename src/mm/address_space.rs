@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
-use parking_lot::Mutex;
 
 use super::block::{Addresses, Holdings, Quarantine};
 use super::ranges::RangeAllocator;
@@ -13,6 +12,7 @@ use super::{Allocation, Backing, Block, Error, Result};
 use crate::hw::{
     self, Access, Backend, BufferObject, GpuAddress, HostPages, Mapping, Placement, Vm, page_size,
 };
+use crate::sync::Mutex;
 
 /// From this size on an allocation has a block to itself, and system memory is the kernel's.
 pub(super) const LARGE: usize = 1 << 20;

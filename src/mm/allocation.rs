@@ -5,13 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::host_maps::HostMaps;
 use super::process_memory::allows;
 use super::slab::Slab;
 use super::{Block, Dossier, Purpose};
 use crate::hw::GpuAddress;
+use crate::sync::{Mutex, MutexGuard};
 
 pub struct Allocation {
     block: Arc<Block>,

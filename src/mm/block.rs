@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-
 use super::address_space::{Reservation, VideoLease};
 use crate::hw::{self, BoHandle, BufferObject, GpuAddress, HostPages};
+use crate::sync::Mutex;
 
 /// Each takes up to two of the process's 65,530 mappings.
 const QUARANTINED_BLOCKS: usize = 8192;

@@ -3,11 +3,10 @@
 use std::collections::TryReserveError;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::registry::Registry;
 use super::{Allocation, Block};
 use crate::hw::GpuAddress;
+use crate::sync::Mutex;
 
 /// Distinct allocations, in address order. It names allocations, not addresses: one that is
 /// freed drops out, and a later one at the same address does not take its place.

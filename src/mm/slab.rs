@@ -3,9 +3,8 @@
 
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::{AddressSpace, Allocation, Block, Request, Result};
+use crate::sync::Mutex;
 
 /// Every slot's size and alignment is a multiple of this.
 const GRANULE: usize = 128;

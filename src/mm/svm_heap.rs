@@ -5,12 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::registry::Registry;
 use super::slab::{Class, Pools};
 use super::{AddressSpace, Allocation, Members, PointerSet, Purpose, Request, Result};
 use crate::hw::GpuAddress;
+use crate::sync::Mutex;
 
 /// Freed slots of one class that are kept ready to be handed out again.
 const SPARES: usize = 16;

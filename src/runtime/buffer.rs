@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::destructors::Destructors;
 use super::{Context, DeviceMemory, Error, Place, Result, Transfer, Uploader, ensure, error};
 use crate::hw::GpuAddress;
 use crate::mm::{self, Allocation, Purpose};
+use crate::sync::Mutex;
 
 /// Of every buffer and sub-buffer: the size of a `long16`.
 pub const BASE_ALIGNMENT: usize = 128;

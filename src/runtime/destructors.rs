@@ -1,6 +1,6 @@
 //! Callbacks that an application wants called when an object is gone.
 
-use parking_lot::Mutex;
+use crate::sync::Mutex;
 
 /// Runs its callbacks when dropped, the newest first.
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use opencl_sys::{CL_COMPLETE, CL_QUEUED, CL_RUNNING, CL_SUBMITTED, cl_int};
-use parking_lot::{Condvar, Mutex};
 
 use super::clock::now;
+use crate::sync::{Condvar, Mutex};
 
 type Callback = Box<dyn FnOnce(cl_int) + Send>;
 
@@ -62,7 +62,7 @@ impl Event {
         };
         Self {
             state: Mutex::new(state),
-            settled: Condvar::new(),
+            settled: Condvar::default(),
             place: OnceLock::new(),
         }
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use opencl_sys::{
     CL_BUILD_ERROR, CL_BUILD_IN_PROGRESS, CL_BUILD_NONE, CL_BUILD_SUCCESS, cl_build_status,
 };
-use parking_lot::Mutex;
 
 use super::module::Module;
 use super::{Context, Error, KernelCode, Result, ensure, error};
 use crate::compiler::{
     self, Binary, BinaryKind, CodeObject, Header, Options, Outcome, Stage, Target,
 };
+use crate::sync::Mutex;
 
 pub struct Program {
     pub(super) context: Arc<Context>,

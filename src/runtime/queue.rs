@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use opencl_sys::{CL_COMPLETE, cl_int};
-use parking_lot::Mutex;
 
 use super::execution::{Command, Lane};
 use super::launch::Launch;
 use super::transfer_kernels::TransferKernels;
 use super::workspace::Workspace;
 use super::{Context, Event, Kernel, NdRange, Result, Transfer};
+use crate::sync::Mutex;
 
 // Boxing the launch would cost an allocation for each.
 #[allow(clippy::large_enum_variant)]

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::{Context, DeviceMemory, Pitches, Place, Queue, Result, Transfer, Work, error};
 use crate::cmdstream::Part;
+use crate::sync::Mutex;
 
 const SMALLEST_STAGE: usize = 64 << 10;
 const LARGEST_STAGE: usize = 8 << 20;

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::{Argument, Context, DeviceMemory, Kernel, NdRange, Place, Program, Result, Transfer};
 use crate::compiler::{self, Binary, Options, Stage};
+use crate::sync::Mutex;
 
 const SOURCE: &[u8] = include_bytes!("transfer_kernels.cl");
 /// The widest load and store.

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use rescl_trace::finding::{Access, Culprit, Kind, Subject};
 use rescl_trace::{Finding, Stack};
 
@@ -13,6 +12,7 @@ use super::{SINK, canary, culprit_of, declared_by, id_of, new_id, subject_of};
 use crate::hw::GpuAddress;
 use crate::mm::Allocation;
 use crate::runtime::Work;
+use crate::sync::Mutex;
 
 /// As many as have their addresses held back.
 const FREES_REMEMBERED: usize = 8192;

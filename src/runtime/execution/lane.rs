@@ -11,13 +11,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use opencl_sys::CL_COMPLETE;
-use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::engine::{Engine, Progress};
 use super::step::{Command, Ended, Step};
 use crate::runtime::event::in_callback;
 use crate::runtime::launch::Storage;
 use crate::runtime::{Context, Event, Result, Work, error};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// How long steps wait for company.
 const LINGER: Duration = Duration::from_micros(200);
@@ -79,8 +79,8 @@ impl Lane {
         let shared = Arc::new(Shared {
             id,
             state: Mutex::new(state),
-            work: Condvar::new(),
-            progress: Condvar::new(),
+            work: Condvar::default(),
+            progress: Condvar::default(),
             spare_storage: Mutex::default(),
         });
         let lane = Self(shared.clone());

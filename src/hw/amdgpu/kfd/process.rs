@@ -9,7 +9,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 
 use nix::errno::Errno;
-use parking_lot::Mutex;
 use rescl_trace::PerProcess;
 
 use super::memory::OwnMemory;
@@ -17,6 +16,7 @@ use super::{TopologyNode, uapi};
 use crate::hw::amdgpu::ioctl::DeviceFile;
 use crate::hw::amdgpu::node::Node;
 use crate::hw::{Error, Gpu, GpuAddress, Loss, NoSystemSvm, Result};
+use crate::sync::Mutex;
 
 const PATH: &str = "/dev/kfd";
 
