@@ -120,6 +120,10 @@ pub trait Submission: Pages {
     fn has_eop_buffer(&self) -> bool {
         true
     }
+    /// Whether an access may meet a retry fault, and be made again.
+    fn replays(&self) -> bool {
+        false
+    }
     /// Hears of a RELEASE_MEM's interrupt. On its own rings, the kernel only looks at its fences.
     fn interrupt(&self, _context: u32) {}
 }

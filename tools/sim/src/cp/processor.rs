@@ -461,7 +461,7 @@ impl<'a, S: Submission> Processor<'a, S> {
                     false => checker,
                 },
                 registers: &registers,
-                replays: false,
+                replays: self.job.replays(),
                 apertures: if self.user_queue {
                     USER_QUEUE_APERTURES
                 } else {

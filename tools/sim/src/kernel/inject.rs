@@ -1,4 +1,4 @@
-//! Makes things go wrong: at once, at a chosen ioctl, or at random. See docs/simulator-faults.md.
+//! Makes things go wrong: at once, at a chosen ioctl, or at random. See docs/simulator-control.md.
 
 use std::collections::HashMap;
 use std::fmt;

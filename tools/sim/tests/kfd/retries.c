@@ -183,6 +183,21 @@ STREAM(a_range_that_is_not_coherent_is_cached) {
     }
 }
 
+STREAM(code_for_xnack_off_is_refused_with_it_on) {
+    start();
+    data = new_memory(PAGE, SHARED_MEMORY);
+    /* s_load_dword s4, s[2:3]; s_load_dword s0, s[0:1]; s_waitcnt lgkmcnt(0); s_endpgm */
+    const uint32_t clause[] = {0xc0020101, 0, 0xc0020000, 0, 0xbf8cc07f, 0xbf810000};
+    memcpy((void *)code.words, clause, sizeof(clause));
+    for (int on = 0; on < 2; on++) {
+        CHECK(set_xnack(on) == on);
+        queue = new_queue();
+        CHECK(copy_on(queue, data.words, data.words) == (on ? RESET : DONE));
+        CHECK(destroy_queue(queue) == 0);
+    }
+    SAID("cannot be replayed");
+}
+
 /* The journal's test reads this one. */
 STREAM(only_anonymous_pages_beyond_heap_and_stack_migrate) {
     prepare();

@@ -286,6 +286,10 @@ impl cp::Submission for Queue {
         self.end.get().is_some()
     }
 
+    fn replays(&self) -> bool {
+        self.kfd.has_svm && self.kfd.xnack()
+    }
+
     fn has_eop_buffer(&self) -> bool {
         self.request.eop_buffer_address != 0
     }
