@@ -1,25 +1,51 @@
 //! The command processor's own accesses, through GPUVM. `None` is a fault, already reported.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use rescl_sim_shader::{Access, GpuAddress};
+use rescl_sim_shader::{Access, GpuAddress, Window};
 
 use super::packet::width;
 use super::{Client, Fault, Submission};
 
+/// For each kind of access, the window that it last used.
+#[derive(Default)]
+pub struct Tlb([Cell<Option<Window>>; 3]);
+
 pub struct Memory<'a, S> {
     job: &'a S,
+    tlb: Option<&'a Tlb>,
     origin: &'static str,
 }
 
 impl<'a, S: Submission> Memory<'a, S> {
     pub fn new(job: &'a S, origin: &'static str) -> Self {
-        Self { job, origin }
+        Self {
+            job,
+            tlb: None,
+            origin,
+        }
+    }
+
+    /// Only for a job whose mappings cannot change under it.
+    pub(super) fn with_tlb(self, tlb: Option<&'a Tlb>) -> Self {
+        Self { tlb, ..self }
+    }
+
+    fn translate(&self, address: GpuAddress, access: Access) -> Option<Window> {
+        let Some(entry) = self.tlb.map(|tlb| &tlb.0[access as usize]) else {
+            return self.job.translate(address, access);
+        };
+        let hit = entry
+            .get()
+            .filter(|it| address.0.wrapping_sub(it.start.0) < it.len);
+        entry.set(hit.or_else(|| self.job.translate(address, access)));
+        entry.get()
     }
 
     /// The host address of `address`, and how many of `len` bytes are in the same mapping.
     fn locate(&self, address: GpuAddress, len: usize, access: Access) -> Option<(*mut u8, usize)> {
-        let Some(window) = self.job.translate(address, access) else {
+        let Some(window) = self.translate(address, access) else {
             self.job.fault(Fault {
                 address,
                 access,

@@ -169,6 +169,16 @@ pub const OPCODES: &[(u32, &str, Decoder)] = &[
     }),
 ];
 
+/// Where each opcode is in [`OPCODES`]; past its end if it is not there.
+static PLACES: [u8; 256] = {
+    let (mut places, mut place) = ([u8::MAX; 256], 0);
+    while place < OPCODES.len() {
+        places[OPCODES[place].0 as usize] = place as u8;
+        place += 1;
+    }
+    places
+};
+
 const SH_REGISTERS: Range<u32> = SET_SH_REG_START..SET_SH_REG_END;
 const UCONFIG_REGISTERS: Range<u32> = SET_UCONFIG_REG_START..SET_UCONFIG_REG_END;
 
@@ -182,7 +192,7 @@ pub fn decode<'a>(stream: &mut &'a [u32], chip: &Generation) -> Result<(&'static
         return Err(format!("{header:#010x} is not a type-3 packet header"));
     }
     let opcode = HEADER_OPCODE.of(header);
-    let Some((_, name, decoder)) = OPCODES.iter().find(|known| known.0 == opcode) else {
+    let Some((_, name, decoder)) = OPCODES.get(usize::from(PLACES[opcode as usize])) else {
         return Err(format!("unknown packet opcode {opcode:#04x}"));
     };
     let dwords = match HEADER_COUNT.of(header) {

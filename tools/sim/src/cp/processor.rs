@@ -9,7 +9,7 @@ use rescl_sim_shader::{Access, Culprit, Dispatch, GpuAddress, Stop};
 
 use super::fields::CS_PARTIAL_FLUSH;
 use super::generation::{APERTURES, USER_QUEUE_APERTURES};
-use super::memory::Memory;
+use super::memory::{Memory, Tlb};
 use super::meter::Meter;
 use super::packet::{self, Dma, Grid, Interrupt, Packet, Place, Source, Store, Test, Value, width};
 use super::registers::RegisterFile;
@@ -26,6 +26,8 @@ pub struct Processor<'a, S: Submission> {
     job: &'a S,
     registers: RegisterFile<'a>,
     sieve: Sieve,
+    /// A user queue has none: its page tables change at any time.
+    tlb: Option<Tlb>,
     hazards: Option<Checker<'a>>,
     /// The packet that runs.
     origin: Origin,
@@ -76,6 +78,7 @@ impl<'a, S: Submission> Processor<'a, S> {
             job,
             registers: RegisterFile::new(engine.model, &engine.registers, user_queue),
             sieve: Sieve::default(),
+            tlb: (!user_queue).then(Tlb::default),
             hazards: None,
             origin: Origin {
                 packet: "",
@@ -241,6 +244,7 @@ impl<'a, S: Submission> Processor<'a, S> {
                     self.note(Checker::wait_for_waves);
                 }
             }
+            Packet::Acquire(_) if self.hazards.is_none() && self.sieve.is_idle() => {}
             Packet::Acquire(caches) => {
                 let actions = caches.actions(|name| self.sieve.keeps(name));
                 self.note(|hazards| hazards.acquire(actions));
@@ -309,8 +313,8 @@ impl<'a, S: Submission> Processor<'a, S> {
         (self.hazards.as_mut().map_or(Ok(()), step)).map_err(Hang::Violation)
     }
 
-    fn memory(&self) -> Memory<'a, S> {
-        Memory::new(self.job, self.origin.packet)
+    fn memory(&self) -> Memory<'_, S> {
+        Memory::new(self.job, self.origin.packet).with_tlb(self.tlb.as_ref())
     }
 
     fn read_words(&mut self, from: Place, count: u32) -> Result<Option<Vec<u32>>, Hang> {

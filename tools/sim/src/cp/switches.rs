@@ -79,6 +79,11 @@ impl Sieve {
         }
     }
 
+    /// Whether it neither drops nor notes anything.
+    pub fn is_idle(&self) -> bool {
+        self.room == 0 && self.rules.is_empty()
+    }
+
     pub fn keeps(&mut self, name: &'static str) -> bool {
         if self.names.len() < self.room {
             self.names.push(name);

@@ -53,6 +53,31 @@ mod tests {
     use super::*;
 
     #[test]
+    fn kfds_flags_mean_different_things_on_each_chip() {
+        let [nc, rw, cc, uc] = [VM_MTYPE_NC, VM_MTYPE_RW, VM_MTYPE_CC, VM_MTYPE_UC];
+        for (gpu, in_vram, expected) in [
+            ("gfx900", true, [nc, uc, uc, uc]),
+            ("gfx90a", false, [nc, uc, uc, uc]),
+            ("gfx90a", true, [rw, cc, cc, uc]),
+            ("gfx942", false, [uc, uc, uc, uc]),
+            ("gfx942", true, [rw, rw, cc, uc]),
+            ("gfx1100", false, [nc, uc, uc, uc]),
+            ("gfx1201", false, [nc, nc, nc, uc]),
+        ] {
+            let config = &rescl_sim_config::parse(gpu).unwrap()[0];
+            let got = [0, 1, 2, 3].map(|flag| {
+                let asked = Coherence {
+                    coherent: flag == 1,
+                    extended: flag == 2,
+                    uncached: flag == 3,
+                };
+                under_kfd(config, in_vram, asked)
+            });
+            assert_eq!(got, expected, "{gpu}, in VRAM: {in_vram}");
+        }
+    }
+
+    #[test]
     fn some_chips_ignore_the_type_that_was_asked_for() {
         for (gpu, asked, system, vram) in [
             ("gfx900", 0, VM_MTYPE_NC, VM_MTYPE_NC),

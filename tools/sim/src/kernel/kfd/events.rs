@@ -134,7 +134,8 @@ impl Events {
     /// An end-of-pipe interrupt. It sets only events whose slot the GPU has written: the one that
     /// its context names or, failing that, all of them (kfd_signal_event_interrupt).
     pub fn interrupt(&self, context: u32) {
-        let Table { events, page, .. } = &mut *lock(&self.table);
+        let mut table = lock(&self.table);
+        let Table { events, page, .. } = &mut *table;
         let Some(page) = page else { return };
         let acknowledge = |id: u32| {
             id < SIGNAL_EVENT_LIMIT
@@ -147,6 +148,7 @@ impl Events {
                 written.for_each(|(_, event)| event.set());
             }
         }
+        drop(table);
         self.changed.notify_all();
     }
 
