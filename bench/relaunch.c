@@ -7,10 +7,12 @@
 
 enum { STRIDE = (64 << 10) / sizeof(cl_uint), GROUP = 16 };
 
+/* It reads the same arguments when idle, since those may cross the bus too. */
 static const char *source = "kernel void bump(global uint *words, uint stride)\n"
                             "{\n"
-                            "    if (stride)\n"
-                            "        words[get_global_id(0) * stride]++;\n"
+                            "    ulong address = (ulong)words + 4 * get_global_id(0) * stride;\n"
+                            "    if (address)\n"
+                            "        ++*(global uint *)address;\n"
                             "}\n";
 
 static cl_kernel kernel;

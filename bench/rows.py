@@ -86,7 +86,7 @@ def allocation() -> list[Line]:
     ]
 
 
-def relaunch(kind: str, what: str, key: str) -> Line:
+def relaunch(kind: str, what: str, key: str, target: Target | None) -> Line:
     ours, idle = (
         Run(
             RESCL,
@@ -103,7 +103,7 @@ def relaunch(kind: str, what: str, key: str) -> Line:
         Figure(ours, key, ""),
         "a launch without it",
         Figure(idle, key, ""),
-        at_most(0),
+        target,
         excess,
     )
 
@@ -163,9 +163,10 @@ ROWS: dict[str, list[Line]] = {
     "exec-info": [changed_set(1000, 101), changed_set(10_000, 31), changed_set(100_000, 9)],
     "alloc": allocation(),
     "relaunch": [
-        relaunch("coarse", "pages walked", "sim_userptr_pages_walked"),
-        relaunch("coarse", "bytes over the bus", "sim_bus_bytes"),
-        relaunch("fine", "pages walked", "sim_userptr_pages_walked"),
+        relaunch("coarse", "pages walked", "sim_userptr_pages_walked", at_most(0)),
+        relaunch("coarse", "bytes over the bus", "sim_bus_bytes", at_most(0)),
+        relaunch("fine", "pages walked", "sim_userptr_pages_walked", at_most(0)),
+        relaunch("fine", "bytes over the bus", "sim_bus_bytes", None),
     ],
     "build": cached_build(),
     "arithmetic": simulator("arithmetic kernel", "arithmetic 16384", at_least(100)),

@@ -34,7 +34,7 @@ impl SourceLine {
             let reserved = (frame.function).is_some_and(|it| it.name.starts_with(b"_"));
             let line = frame.location.and_then(|location| {
                 Some(Self {
-                    file: location.file?.into(),
+                    file: location.file?.trim_start_matches("./").into(),
                     line: location.line.filter(|&line| line != 0)?,
                 })
             });
