@@ -47,11 +47,16 @@ pub(super) fn clSVMAlloc(
         (true, 0) => Grain::Fine,
         (true, _) => Grain::FineWithAtomics,
     };
-    (context.runtime.svm_allocate(size, alignment, grain)).map(Address)
+    let kernels_write = flags & CL_MEM_READ_ONLY == 0;
+    (context
+        .runtime
+        .svm_allocate(size, alignment, grain, kernels_write))
+    .map(Address)
 }
 
 pub(super) fn clSVMFree(context: Handle<Context>, pointer: Address) -> Result<()> {
-    context.borrow()?.runtime.svm_free(pointer.0);
+    let context = &context.borrow()?.runtime;
+    context.svm_free(pointer.0, &context.call_stack());
     Ok(())
 }
 
@@ -73,6 +78,7 @@ pub(super) fn clEnqueueSVMFree(
         .cast::<usize>()
         .list(count as usize, "svm_pointers")?;
     let queue = enqueue.queue.clone();
+    let call = queue.context.runtime.call_stack();
     let free = move || match callback {
         // SAFETY: the application's own function, with a live queue and a copy of its array.
         Some(callback) => unsafe {
@@ -85,7 +91,7 @@ pub(super) fn clEnqueueSVMFree(
         },
         None => pointers
             .into_iter()
-            .for_each(|pointer| queue.context.runtime.svm_free(pointer)),
+            .for_each(|pointer| queue.context.runtime.svm_free(pointer, &call)),
     };
     enqueue.submit(CL_COMMAND_SVM_FREE, Work::Call(Box::new(free)))
 }

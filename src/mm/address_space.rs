@@ -39,6 +39,8 @@ pub struct Request {
     pub alignment: usize,
     /// Whether the host's view may be a mirror, and so the memory in VRAM.
     pub may_mirror: bool,
+    /// Whether a GPU's write is to fault. Only for an allocation with a block to itself.
+    pub is_protected: bool,
 }
 
 /// A GPU's video memory that the process has not yet taken. The render node would grant more, and
@@ -175,13 +177,13 @@ impl AddressSpace {
         if !is_svm && (self.high_addresses.is_some() || backing == Backing::Video) {
             (address, holdings.addresses) = self.reserve(size)?;
         }
+        let mut access = Access::empty();
+        access.set(Access::WRITE, !request.is_protected);
+        access.set(Access::COHERENT, purpose == Purpose::FineSvm);
         let mapping = Mapping {
             address,
             size: size as u64,
-            access: match purpose {
-                Purpose::FineSvm => Access::WRITE | Access::COHERENT,
-                _ => Access::WRITE,
-            },
+            access,
         };
         let allocate = |placement, view| self.vms[0].allocate(placement, mapping, view);
         let objects = match backing {
@@ -199,6 +201,7 @@ impl AddressSpace {
             host_address: Some(host_address),
             is_mirrored: backing == Backing::Video,
             is_writable: true,
+            is_protected: request.is_protected,
             trace_id: OnceLock::new(),
             objects,
             holdings,
@@ -239,6 +242,7 @@ impl AddressSpace {
             host_address: holdings.pages.as_ref().map(HostPages::start),
             is_mirrored: false,
             is_writable: true,
+            is_protected: false,
             trace_id: OnceLock::new(),
             objects,
             holdings,

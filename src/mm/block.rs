@@ -30,6 +30,8 @@ pub struct Block {
     /// The CPU's view is other memory, to and from which bytes must be copied.
     pub(super) is_mirrored: bool,
     pub(super) is_writable: bool,
+    /// The host may write it, but no GPU.
+    pub is_protected: bool,
     pub trace_id: OnceLock<u64>,
     /// One for each device that has it mapped. Dropped before `holdings`, so that the addresses
     /// are never handed out while a GPU still has them mapped.

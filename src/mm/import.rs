@@ -58,6 +58,7 @@ impl AddressSpace {
             host_address: Some(first_page),
             is_mirrored: false,
             is_writable,
+            is_protected: false,
             trace_id: OnceLock::new(),
             objects: Vec::new(),
             holdings: Holdings::default(),
@@ -100,6 +101,7 @@ impl AddressSpace {
             size,
             alignment: 1,
             may_mirror: true,
+            is_protected: false,
         })?;
         block.host_address = Some(first_page);
         (block.is_mirrored, block.is_writable) = (true, is_writable);

@@ -162,6 +162,7 @@ impl State {
             size: slab.slot_size,
             alignment: 1,
             may_mirror: false,
+            is_protected: false,
         });
         if self.spares.len() <= pool {
             self.spares.resize_with(pool + 1, Vec::new);
@@ -198,6 +199,7 @@ mod tests {
             size,
             alignment,
             may_mirror: false,
+            is_protected: false,
         }
     }
 

@@ -93,6 +93,7 @@ impl Context {
             size,
             alignment,
             may_mirror,
+            is_protected: false,
         }
     }
 

@@ -16,7 +16,13 @@ impl Queue {
             return Ok(Work::Nothing);
         }
         let on = (&self.context, self.device);
-        if let Some((kernel, range)) = self.transfer_kernels.plan(on, &transfer)? {
+        let is_protected = |memory: &DeviceMemory| memory.allocation.block().is_protected;
+        if !transfer
+            .places()
+            .filter_map(Place::memory)
+            .any(is_protected)
+            && let Some((kernel, range)) = self.transfer_kernels.plan(on, &transfer)?
+        {
             return self.prepare(&kernel, &range);
         }
         if transfer.places().all(Place::is_seen_by_host) {

@@ -1,5 +1,7 @@
 //! A context's shared virtual memory.
 
+use rescl_trace::Stack;
+
 use super::{Context, DeviceMemory, Place, Result, ensure};
 use crate::hw::GpuAddress;
 use crate::mm::Purpose;
@@ -13,12 +15,21 @@ pub enum Grain {
 
 impl Context {
     /// Returns the address, which is the same for the host and every device.
-    pub fn svm_allocate(&self, size: usize, alignment: usize, grain: Grain) -> Result<usize> {
+    pub fn svm_allocate(
+        &self,
+        size: usize,
+        alignment: usize,
+        grain: Grain,
+        kernels_write: bool,
+    ) -> Result<usize> {
         let purpose = match grain {
             Grain::Coarse => Purpose::CoarseSvm,
             Grain::Fine | Grain::FineWithAtomics => Purpose::FineSvm,
         };
-        let request = self.request(purpose, size, alignment);
+        let mut request = self.request(purpose, size, alignment);
+        // With atomics the host writes under a running kernel, which a read-only userptr might miss.
+        request.is_protected =
+            self.checker().is_some() && !kernels_write && grain != Grain::FineWithAtomics;
         let address =
             (self.svm).allocate(&self.memory, request, grain == Grain::FineWithAtomics)?;
         if let Some(debugger) = &self.debugger
@@ -29,14 +40,15 @@ impl Context {
         Ok(address.0 as usize)
     }
 
-    /// The memory stays mapped until the commands that use it have ended.
-    pub fn svm_free(&self, address: usize) {
+    /// The memory stays mapped until the commands that use it have ended. `call` is
+    /// from `call_stack`.
+    pub fn svm_free(&self, address: usize, call: &Stack) {
         let address = GpuAddress(address as u64);
         if address == GpuAddress(0) {
             return;
         }
         if let Some(debugger) = &self.debugger {
-            debugger.freeing_svm(self, address);
+            debugger.freeing_svm(self, address, call);
         }
         if !self.svm.free(address) {
             tracing::warn!("freeing {address:#}, which is not an SVM allocation of this context");

@@ -1,54 +1,25 @@
-//! RESCL_CHECK's record of a context's memory, and its checks of frees.
+//! RESCL_CHECK's state for a context, and its checks of frees.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use rescl_trace::finding::{Access, Culprit, Kind, Subject};
 use rescl_trace::{Finding, Stack};
 
+use super::claims::{Claim, Claims};
+use super::ledger::Ledger;
 use super::visibility::Visibility;
-use super::{SINK, canary, culprit_of, declared_by, id_of, new_id, subject_of};
+use super::{SINK, canary, subject_of};
 use crate::hw::GpuAddress;
 use crate::mm::Allocation;
 use crate::runtime::Work;
 use crate::sync::Mutex;
 
-/// As many as have their addresses held back.
-const FREES_REMEMBERED: usize = 8192;
-
 pub struct Checker {
     pub(super) ledger: Mutex<Ledger>,
     /// By device.
     pub(super) visibility: Vec<Mutex<Visibility>>,
-    claims: Arc<Mutex<BTreeMap<u64, Claimed>>>,
-}
-
-#[derive(Default)]
-pub(super) struct Ledger {
-    /// By id.
-    pub live: BTreeMap<u64, Weak<Allocation>>,
-    /// The oldest first.
-    pub freed: VecDeque<Subject>,
-}
-
-/// The allocations that a queued command uses, by id.
-#[derive(Default)]
-struct Claimed {
-    launches: Vec<Culprit>,
-    allocations: Vec<u64>,
-}
-
-/// Marks memory as in use until it is dropped.
-pub struct Claim {
-    id: u64,
-    claims: Arc<Mutex<BTreeMap<u64, Claimed>>>,
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.claims.lock().remove(&self.id);
-    }
+    claims: Claims,
 }
 
 impl Checker {
@@ -56,33 +27,26 @@ impl Checker {
         Self {
             ledger: Mutex::default(),
             visibility: (0..devices).map(|_| Mutex::default()).collect(),
-            claims: Arc::default(),
+            claims: Claims::default(),
         }
     }
 
     pub(super) fn allocated(&self, allocation: &Arc<Allocation>) {
         canary::paint(allocation);
-        (self.ledger.lock().live).insert(id_of(allocation), Arc::downgrade(allocation));
+        self.ledger.lock().add(allocation);
         (self.visibility.iter()).for_each(|device| device.lock().add(allocation));
     }
 
     pub(super) fn freed(&self, allocation: &Allocation, call: Stack) {
         // A buffer may be released under a running launch, whose own check will then tell more.
-        if self.users_of(allocation).is_none() {
+        if self.claims.users_of(allocation).is_none() {
             check_canary(allocation, Vec::new(), &call);
         }
-        let mut ledger = self.ledger.lock();
-        ledger.live.remove(&id_of(allocation));
-        if ledger.freed.len() == FREES_REMEMBERED {
-            ledger.freed.pop_front();
-        }
-        ledger.freed.push_back(subject_of(allocation));
+        self.ledger.lock().remove(allocation);
     }
 
-    /// The newest freed allocation that held the address, or ended at it.
     pub(super) fn freed_at(&self, address: u64) -> Option<Subject> {
-        let held_it = |it: &&Subject| (it.address..=it.address + it.size).contains(&address);
-        self.ledger.lock().freed.iter().rfind(held_it).cloned()
+        self.ledger.lock().freed_at(address).cloned()
     }
 
     /// `found` is the SVM allocation that the address is in, and the offset there.
@@ -93,7 +57,7 @@ impl Checker {
         call: &Stack,
     ) {
         let (kind, subject, launches) = match found {
-            Some((allocation, 0)) => match self.users_of(allocation) {
+            Some((allocation, 0)) => match self.claims.users_of(allocation) {
                 Some(launches) => (Kind::FreeInUse, Some(subject_of(allocation)), launches),
                 None => return,
             },
@@ -112,19 +76,8 @@ impl Checker {
         });
     }
 
-    /// The launches of the first queued command that uses it, if any does.
-    fn users_of(&self, allocation: &Allocation) -> Option<Vec<Culprit>> {
-        let (id, claims) = (id_of(allocation), self.claims.lock());
-        let claimed = claims.values().find(|it| it.allocations.contains(&id))?;
-        Some(claimed.launches.clone())
-    }
-
     pub fn claim(&self, work: &Work) -> Claim {
-        let (id, mut claimed) = (new_id(), Claimed::default());
-        claimed.add(work);
-        self.claims.lock().insert(id, claimed);
-        let claims = self.claims.clone();
-        Claim { id, claims }
+        self.claims.add(work)
     }
 
     /// Work that notes a map when it takes effect, which an enqueue's order does not tell.
@@ -146,24 +99,6 @@ fn on_maps(
     match allocation.is_mirrored() {
         true => Work::Nothing,
         false => Work::Call(Box::new(move || change(&allocation))),
-    }
-}
-
-impl Claimed {
-    fn add(&mut self, work: &Work) {
-        match work {
-            Work::Launch(launch) => {
-                let is_the_programs = launch.notes.as_ref().is_some_and(|it| !it.is_the_drivers);
-                (self.launches).extend(is_the_programs.then(|| culprit_of(launch)));
-                (self.allocations).extend(declared_by(launch).map(|(held, _)| id_of(held)));
-            }
-            Work::HostTransfer(transfer) => {
-                let memory = transfer.places().filter_map(|place| place.memory());
-                (self.allocations).extend(memory.map(|memory| id_of(&memory.allocation)));
-            }
-            Work::Steps(steps) => steps.iter().for_each(|step| self.add(step)),
-            Work::Nothing | Work::Call(_) => {}
-        }
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use rescl_trace::finding::{Access, Kind, Subject};
 use rescl_trace::pointers::{self, Region, Standing, Target};
 use rescl_trace::{Finding, Stack};
 
-use super::{SINK, culprit_of, id_of, kind_of, name_kernels, reached_by, subject_of};
+use super::{LaunchNotes, SINK, culprit_of, id_of, kind_of, name_kernels, reached_by, subject_of};
+use crate::compiler::ArgKind;
 use crate::hw::{Backend, GPU_PAGE, GpuAddress, Loss};
 use crate::mm::{Allocation, Protection, protection_of};
 use crate::runtime::Context;
@@ -51,12 +52,37 @@ pub fn report_loss(
         finding.notes.push(note.into());
     }
     match (context.checker(), launches) {
-        (Some(_), [launch]) => scene.add_evidence(launch, &mut finding),
-        _ => {
-            (finding.notes).push("`rescl run --check` finds the one launch, and call stacks".into())
+        (Some(_), [launch]) if was_told_at_enqueue(&finding, launch) => {
+            let text = format!("{}: {loss}", finding.symbolise().headline());
+            tracing::error!("{text}");
+            return text;
         }
+        (Some(_), [launch]) => scene.add_evidence(launch, &mut finding),
+        _ => (finding.notes)
+            .push("`rescl run --check` tells more: the launch, call stacks and pointers".into()),
     }
     (SINK.report(finding.clone())).unwrap_or_else(|| finding.symbolise().to_string())
+}
+
+/// With system SVM, a launch goes ahead though an argument has been freed.
+fn was_told_at_enqueue(finding: &Finding, launch: &Launch) -> bool {
+    let (Kind::UseAfterFree, [freed]) = (finding.kind, &finding.allocations[..]) else {
+        return false;
+    };
+    let mut arguments = launch.notes.iter().flat_map(|notes| &notes.pointers);
+    arguments.any(|(_, pointer)| pointer.wrapping_sub(freed.address) <= freed.size)
+}
+
+/// The pointer arguments, and then the words of the others, as a struct may hold pointers.
+fn roots_of(launch: &Launch, notes: &LaunchNotes) -> Vec<(u32, u64)> {
+    let by_value = (0..)
+        .zip(&launch.code.info().args)
+        .filter(|(_, it)| it.kind == ArgKind::Value);
+    let words = by_value.flat_map(|(index, argument)| {
+        let offsets = (0..argument.size / 8).map(|word| argument.offset + word * 8);
+        offsets.map(move |offset| (index, launch.storage.arguments.pointer(offset)))
+    });
+    notes.pointers.iter().copied().chain(words).collect()
 }
 
 struct Scene<'a> {
@@ -66,7 +92,7 @@ struct Scene<'a> {
     write: bool,
     /// The application's memory, as far as it is known, by id.
     live: HashMap<u64, Arc<Allocation>>,
-    /// The newest first.
+    /// Of those that had one address, the newest is first.
     freed: Vec<Subject>,
 }
 
@@ -84,8 +110,8 @@ impl<'a> Scene<'a> {
         let freed = match context.checker() {
             Some(checker) => {
                 let ledger = checker.ledger.lock();
-                known.extend(ledger.live.values().filter_map(Weak::upgrade));
-                ledger.freed.iter().rev().cloned().collect()
+                known.extend(ledger.live());
+                ledger.freed().cloned().collect()
             }
             None => (context.svm.recently_freed().into_iter())
                 .map(|(addresses, purpose)| Subject {
@@ -134,7 +160,7 @@ impl<'a> Scene<'a> {
             let subjects = inside.iter().map(|it| subject_of(it)).collect();
             if !declared.contains(&id_of(first)) {
                 return self.finding(Kind::UndeclaredAccess, subjects);
-            } else if self.write && !first.is_writable() {
+            } else if self.write && (!first.is_writable() || first.block().is_protected) {
                 return self.finding(Kind::ReadOnlyWrite, subjects);
             }
             let mut finding = self.finding(Kind::WildAccess, subjects);
@@ -259,7 +285,7 @@ impl<'a> Scene<'a> {
             true
         };
         finding.pointers = Some(pointers::search(
-            &notes.pointers,
+            &roots_of(launch, notes),
             regions.collect(),
             target,
             read,

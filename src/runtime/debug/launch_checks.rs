@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use rescl_trace::finding::{Culprit, Kind};
+use rescl_trace::pointers::{Link, Pointers, Region, Source, Standing};
 use rescl_trace::{Finding, Stack};
 
 use super::checker::check_canary;
@@ -69,13 +70,7 @@ impl Checker {
             let Some(set) = set else { continue };
             let gone = set.members.iter().filter(|id| !held.contains(id));
             for &id in gone.take(MOST_ENTRIES_REPORTED) {
-                let freed = self
-                    .ledger
-                    .lock()
-                    .freed
-                    .iter()
-                    .rfind(|it| it.id == id)
-                    .cloned();
+                let freed = self.ledger.lock().freed().find(|it| it.id == id).cloned();
                 SINK.report(Finding {
                     address: freed.as_ref().map(|it| it.address),
                     allocations: Vec::from_iter(freed),
@@ -83,8 +78,16 @@ impl Checker {
                 });
             }
             let strays = set.strays.iter().filter(|&&stray| stray != 0);
-            let mut judge = stray_judge(self, launch, notes, is_svm);
+            // A pointer just past the end of declared memory is as harmless as it is in C.
+            let ends: HashSet<_> = match set.strays.is_empty() {
+                true => HashSet::new(),
+                false => declared_by(launch)
+                    .map(|(held, _)| held.addresses().end)
+                    .collect(),
+            };
+            let mut judge = stray_judge(self, launch, notes, (set, is_svm));
             for found in strays
+                .filter(|stray| !ends.contains(stray))
                 .filter_map(|&it| judge(it))
                 .take(MOST_ENTRIES_REPORTED)
             {
@@ -106,7 +109,7 @@ impl Checker {
         check_maps(launch, notes);
         // Without system SVM, following such a pointer faults, which is better evidence.
         if notes.forbids_system_svm && context.has_system_svm() {
-            search_for_system_pointers(context, launch, notes);
+            search_for_system_pointers(context, self, launch, notes);
         }
         Ok(())
     }
@@ -132,7 +135,7 @@ fn stray_judge<'a>(
     checker: &'a Checker,
     launch: &'a Launch,
     notes: &'a LaunchNotes,
-    is_svm_set: bool,
+    (set, is_svm_set): (&'a SetNotes, bool),
 ) -> impl FnMut(u64) -> Option<Finding> + 'a {
     let mut accepted_page = None;
     move |pointer| {
@@ -154,7 +157,13 @@ fn stray_judge<'a>(
         Some(Finding {
             address: Some(pointer),
             allocations: Vec::from_iter(freed),
-            ..finding(kind, launch, notes)
+            // The entry was wrong from the start.
+            launches: vec![Culprit {
+                launch: None,
+                ..culprit_of(launch)
+            }],
+            call: set.call.clone(),
+            ..Finding::new(kind)
         })
     }
 }
@@ -171,7 +180,11 @@ fn check_maps(launch: &Launch, notes: &LaunchNotes) {
             && let Some(map) = { allocation.host_maps().written().find(overlaps) }
             && reported.insert(id_of(allocation))
         {
+            let certain = map.start <= used.start && used.end <= map.end;
+            let doubt = "only part of it is mapped, and the kernel may keep to the rest";
             SINK.report(Finding {
+                certain,
+                notes: Vec::from_iter((!certain).then(|| doubt.into())),
                 address: Some(allocation.address().0 + map.start as u64),
                 argument: match reason {
                     Reason::Argument(index) => Some(index as u32),
@@ -186,10 +199,16 @@ fn check_maps(launch: &Launch, notes: &LaunchNotes) {
 
 /// With the flag false, the specification lets a driver assume that no SVM argument holds a system
 /// pointer. A GPU with XNACK follows one all the same, and shows nothing of it.
-fn search_for_system_pointers(context: &Context, launch: &Launch, notes: &LaunchNotes) {
+fn search_for_system_pointers(
+    context: &Context,
+    checker: &Checker,
+    launch: &Launch,
+    notes: &LaunchNotes,
+) {
     let is_system = |&(_, value): &(usize, u64)| {
         let (address, at) = (GpuAddress(value), value as usize);
         is_mapped(at)
+            && checker.freed_at(value).is_none()
             && context.buffer_at(address).is_none()
             && protection_of(at..at + 1) > Protection::None
     };
@@ -198,9 +217,9 @@ fn search_for_system_pointers(context: &Context, launch: &Launch, notes: &Launch
             allocation.purpose(),
             Some(Purpose::CoarseSvm | Purpose::FineSvm)
         );
-        if !is_svm || argument.is_none() {
+        let Some(index) = argument.filter(|_| is_svm) else {
             continue;
-        }
+        };
         let size = allocation.size().min(SCANNED_BYTES);
         let words = allocation.host_pointer(0, size).cast::<u64>();
         // SAFETY: within the allocation. Another thread's writes only make a value stale.
@@ -210,15 +229,28 @@ fn search_for_system_pointers(context: &Context, launch: &Launch, notes: &Launch
                 && (context.svm.reaching(GpuAddress(value)).iter()).all(Option::is_none)
         });
         if let Some((offset, value)) = outside_svm.take(MOST_PROBES).find(is_system) {
+            let (id, address) = (id_of(allocation), allocation.address().0);
+            let given = notes.pointers.iter().find(|(at, _)| *at == index);
+            let first = Link {
+                from: Source::Argument(index),
+                pointer: given.map_or(address, |it| it.1),
+                to: Some(id),
+            };
+            let from = Source::Memory {
+                allocation: id,
+                offset: offset as u64,
+            };
+            let (size, standing) = (allocation.size() as u64, Standing::Declared);
             SINK.report(Finding {
                 certain: false,
                 address: Some(value),
                 argument,
-                allocations: vec![subject_of(allocation)],
-                notes: vec![format!(
-                    "the 8 bytes at offset {offset} of this memory hold that address of the host's; \
-                     whether the kernel follows it cannot be seen"
-                )],
+                pointers: Some(Pointers {
+                    chain: vec![first, Link { from, pointer: value, to: None }],
+                    regions: vec![Region { id, address, size, standing }],
+                    ..Pointers::default()
+                }),
+                notes: vec!["this GPU follows such a pointer without a fault, so whether the kernel does cannot be seen".into()],
                 ..finding(Kind::SystemPointer, launch, notes)
             });
         }

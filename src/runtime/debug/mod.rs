@@ -3,8 +3,10 @@
 
 mod canary;
 mod checker;
+mod claims;
 mod diagnosis;
 mod launch_checks;
+mod ledger;
 mod tracer;
 mod visibility;
 
@@ -21,7 +23,8 @@ use super::settings::SETTINGS;
 use super::{Argument, Buffer, Context, Kernel};
 use crate::hw::{Backend, Gpu, GpuAddress};
 use crate::mm::{Allocation, Dossier, Members, Purpose, Reason};
-pub use checker::{Checker, Claim};
+pub use checker::Checker;
+pub use claims::Claim;
 pub use diagnosis::report_loss;
 pub use tracer::{Submitted, Tracer};
 
@@ -53,11 +56,21 @@ pub fn start() {
     }
 }
 
-/// Numbers for everything in a trace but launches.
-fn new_id() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
+/// Numbers one kind of thing, from 1, through the whole process.
+struct Counter(AtomicU64);
+
+impl Counter {
+    const fn new() -> Self {
+        Self(AtomicU64::new(1))
+    }
+
+    fn next(&self) -> u64 {
+        self.0.fetch_add(1, Ordering::Relaxed)
+    }
 }
+
+static ALLOCATIONS: Counter = Counter::new();
+static SETS: Counter = Counter::new();
 
 pub struct Debugger {
     tracer: Option<Tracer>,
@@ -67,9 +80,10 @@ pub struct Debugger {
 /// What the debugger keeps of an exec-info call.
 pub struct SetNotes {
     id: u64,
+    call: Stack,
     /// The allocations that it named, by id.
     members: Vec<u64>,
-    /// For a set of buffers.
+    /// Its pointers into none.
     strays: Vec<u64>,
 }
 
@@ -85,6 +99,11 @@ pub struct LaunchNotes {
 }
 
 impl Context {
+    /// The application's stack, or an empty one if nothing would use it.
+    pub fn call_stack(&self) -> Stack {
+        (self.debugger.as_ref()).map_or_else(Stack::default, |_| Stack::capture())
+    }
+
     pub(super) fn checker(&self) -> Option<&Checker> {
         self.debugger.as_ref()?.checker.as_ref()
     }
@@ -105,7 +124,7 @@ impl Debugger {
     fn enrol(&self, allocation: &Allocation, otherwise: MemoryKind, stack: Stack) -> u64 {
         let open = || {
             let kind = allocation.purpose().map_or(otherwise, kind_of);
-            let dossier = Dossier::new(new_id(), kind, stack, RECORDER.as_ref());
+            let dossier = Dossier::new(ALLOCATIONS.next(), kind, stack, RECORDER.as_ref());
             if let Some(tracer) = &self.tracer {
                 tracer.allocated(allocation, &dossier);
             }
@@ -122,13 +141,13 @@ impl Debugger {
         }
     }
 
-    pub fn freeing_svm(&self, context: &Context, address: GpuAddress) {
-        let (found, call) = (context.svm.containing(address), Stack::capture());
+    pub fn freeing_svm(&self, context: &Context, address: GpuAddress, call: &Stack) {
+        let found = context.svm.containing(address);
         if let Some(checker) = &self.checker {
-            checker.check_free(address, found.as_ref(), &call);
+            checker.check_free(address, found.as_ref(), call);
         }
         if let Some((allocation, 0)) = found {
-            self.freed(&allocation, call);
+            self.freed(&allocation, call.clone());
         }
     }
 
@@ -174,7 +193,8 @@ impl Debugger {
         value: fn(PointerSet) -> ExecInfoValue,
     ) -> SetNotes {
         let notes = SetNotes {
-            id: new_id(),
+            id: SETS.next(),
+            call: Stack::capture(),
             members: members.map(|member| id_of(member)).collect(),
             strays: strays.iter().map(|stray| stray.0).collect(),
         };
@@ -184,14 +204,18 @@ impl Debugger {
                 members: notes.members.clone(),
                 strays: notes.strays.clone(),
             };
-            tracer.exec_info(kernel, value(set));
+            tracer.exec_info(kernel, value(set), &notes.call);
         }
         notes
     }
 
     pub fn system_flag_set(&self, kernel: &Kernel, uses: bool) {
         if let Some(tracer) = &self.tracer {
-            tracer.exec_info(kernel, ExecInfoValue::FineGrainSystem(uses));
+            tracer.exec_info(
+                kernel,
+                ExecInfoValue::FineGrainSystem(uses),
+                &Stack::capture(),
+            );
         }
     }
 

@@ -6,11 +6,15 @@ use std::ops::Range;
 use rescl_trace::record::{self, ExecInfoValue, MemoryKind, Need, Outcome, Timing};
 use rescl_trace::{Record, Recorder, Stack};
 
-use super::{LaunchNotes, id_of, new_id};
+use super::{Counter, LaunchNotes, id_of};
 use crate::hw::{Backend, Gpu, GpuAddress, Loss};
 use crate::mm::{Allocation, Backing, Dossier, Reason};
 use crate::runtime::Kernel;
 use crate::runtime::launch::Launch;
+
+static CONTEXTS: Counter = Counter::new();
+static OBJECTS: Counter = Counter::new();
+static SUBMISSIONS: Counter = Counter::new();
 
 pub struct Tracer {
     recorder: &'static Recorder,
@@ -36,7 +40,7 @@ impl Tracer {
             },
             node: gpu.node.display().to_string(),
         };
-        let (id, devices) = (new_id(), gpus.iter().map(device).collect());
+        let (id, devices) = (CONTEXTS.next(), gpus.iter().map(device).collect());
         recorder.write(&Record::Context(record::Context { id, devices }));
         Self {
             recorder,
@@ -48,7 +52,7 @@ impl Tracer {
     pub(super) fn allocated(&self, allocation: &Allocation, dossier: &Dossier) {
         let block = allocation.block();
         let buffer_object = *block.trace_id.get_or_init(|| {
-            let id = new_id();
+            let id = OBJECTS.next();
             (self.recorder).write(&Record::BufferObject(record::BufferObject {
                 id,
                 address: block.address.0,
@@ -74,11 +78,11 @@ impl Tracer {
         }));
     }
 
-    pub(super) fn exec_info(&self, kernel: &Kernel, value: ExecInfoValue) {
+    pub(super) fn exec_info(&self, kernel: &Kernel, value: ExecInfoValue, call: &Stack) {
         self.recorder.write(&Record::ExecInfo(record::ExecInfo {
             kernel: kernel.info().name.clone(),
             value,
-            stack: self.recorder.stack(&Stack::capture()),
+            stack: self.recorder.stack(call),
         }));
     }
 
@@ -115,7 +119,7 @@ impl Tracer {
             numbers.push(launch.number);
             needs.extend(needs_of(launch).filter(|&need| seen.insert(need)));
         }
-        let id = new_id();
+        let id = SUBMISSIONS.next();
         self.recorder.write(&Record::Submission(record::Submission {
             id,
             context: self.context,

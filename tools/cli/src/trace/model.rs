@@ -56,7 +56,7 @@ pub struct Set {
 pub struct Launch {
     pub time: u64,
     pub record: record::Launch,
-    /// An index into the process's submissions.
+    /// The index of the last submission that lists it.
     pub submission: Option<usize>,
 }
 

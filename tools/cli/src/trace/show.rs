@@ -139,7 +139,18 @@ impl Printer<'_> {
             .map(|t| (t.launch, t.end.saturating_sub(t.start)))
             .collect();
         for launch in process.launches_of(submission) {
-            self.launch(launch, ran.get(&launch.record.number).copied())?;
+            // The driver cuts a long batch short, and submits what is left of it again.
+            let last = launch
+                .submission
+                .map(|index| process.submissions[index].record.id);
+            let fate = match (last, ran.get(&launch.record.number)) {
+                (Some(last), _) if last != record.id => {
+                    format!(", put off until submission {last}")
+                }
+                (_, Some(&time)) => format!(", ran {}", words::duration(time)),
+                _ => String::new(),
+            };
+            self.launch(launch, &fate)?;
         }
         match record.listed {
             Some(listed) => writeln!(self.out, "  BO list of {listed}; needs {objects}, {bytes}")?,
@@ -154,13 +165,10 @@ impl Printer<'_> {
         pm4::write(chip, &record.commands, self.out)
     }
 
-    fn launch(&mut self, launch: &Launch, ran: Option<u64>) -> io::Result<()> {
+    fn launch(&mut self, launch: &Launch, fate: &str) -> io::Result<()> {
         let record = &launch.record;
         let (number, kernel, grid) = (record.number, Plain(&record.kernel), words::grid(record));
-        let ran = ran.map_or(String::new(), |time| {
-            format!(", ran {}", words::duration(time))
-        });
-        writeln!(self.out, "  launch #{number} of `{kernel}`, {grid}{ran}")?;
+        writeln!(self.out, "  launch #{number} of `{kernel}`, {grid}{fate}")?;
         for argument in &record.arguments {
             let (index, pointer) = (argument.index, argument.pointer);
             let place = match argument
@@ -253,7 +261,7 @@ impl Printer<'_> {
             )?;
         }
         for launch in waiting.into_iter().filter(|_| !self.options.brief) {
-            self.launch(launch, None)?;
+            self.launch(launch, "")?;
         }
         for finding in process.findings.iter() {
             let (at, times) = (self.at(finding.time), Count(finding.count, "time"));

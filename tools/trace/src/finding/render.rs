@@ -179,7 +179,9 @@ impl Report {
             Kind::DoubleFree => "and again",
             Kind::FreeInUse | Kind::InvalidFree => "free call",
             _ if self.launches.iter().any(|culprit| culprit.launch.is_some()) => "enqueued",
-            _ => "seen in",
+            _ if self.argument.is_some() => "enqueued",
+            Kind::StaleEntry | Kind::UnknownEntry | Kind::SystemPointer => "set by",
+            _ => "noticed in",
         }
     }
 

@@ -117,9 +117,9 @@ fn packets_their_fields_and_events_match_the_headers() {
         for (word, fields) in names
             .fields
             .iter()
-            .filter(|(word, _)| !word.starts_with("COMPUTE_"))
+            .filter(|(word, _)| !word.starts_with("COMPUTE_") && *word != "COPY_CONTROL")
         {
-            // The headers have no macro for these two, which are as in Mesa's pkt3.json.
+            // The headers lack these two and COPY_CONTROL, which are as in Mesa's pkt3.json and sid.h.
             for field in fields
                 .iter()
                 .filter(|field| !["IB_SIZE", "CHAIN"].contains(&field.name))
