@@ -4,8 +4,11 @@
 mod common;
 
 mod browser;
+mod checking;
 mod files;
+mod gallery;
 mod page;
+mod recorded;
 mod run_options;
 mod support;
 mod synthetic;

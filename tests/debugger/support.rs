@@ -8,6 +8,15 @@ use tempfile::TempDir;
 
 use crate::common::{Outcome, built};
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Machine {
+    pub gpu: &'static str,
+    pub backend: &'static str,
+}
+
+pub const DRM: Machine = Machine { gpu: "gfx1100", backend: "drm" };
+pub const KFD: Machine = Machine { gpu: "gfx90a", backend: "kfd" };
+
 /// A directory of one test's own, with a space in its name as users' have.
 pub struct Scratch(TempDir);
 
@@ -28,6 +37,21 @@ impl Scratch {
         command
     }
 
+    /// Builds `tests/debugger/<source>.c` with debug information, as `./<output>`.
+    pub fn compile(&self, source: &str, output: &str, options: &[&str]) {
+        let mut cc = Command::new("cc");
+        cc.args(["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-g"]).args(options);
+        cc.arg(in_repository(&format!("tests/debugger/{source}.c")));
+        Outcome::of(cc.arg("-o").arg(self.path(output)).arg("-lOpenCL")).succeeded();
+    }
+
+    /// `rescl run` on a simulated machine.
+    pub fn run(&self, machine: Machine, arguments: &[&str]) -> Command {
+        let mut command = self.rescl(&["run", "--sim", machine.gpu]);
+        command.args(arguments).env("RESCL_BACKEND", machine.backend);
+        command
+    }
+
     /// What `rescl trace` prints when it succeeds.
     #[track_caller]
     pub fn trace(&self, arguments: &[&str]) -> String {
@@ -42,6 +66,12 @@ impl Scratch {
 
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The addresses that a program showed under this name.
+pub fn shown<'a>(outcome: &'a Outcome, name: &str) -> Vec<&'a str> {
+    let lines = outcome.stdout.lines().filter_map(|line| line.split_once(' '));
+    lines.filter(|(word, _)| *word == name).map(|(_, address)| address).collect()
 }
 
 #[track_caller]
