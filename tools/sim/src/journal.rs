@@ -107,11 +107,13 @@ pub enum Event {
         file: u64,
         queue: u32,
     },
-    CreateEvent {
+    #[serde(rename = "create_event")]
+    KfdEventMade {
         id: u32,
         kind: u32,
     },
-    DestroyEvent {
+    #[serde(rename = "destroy_event")]
+    KfdEventGone {
         id: u32,
     },
     Inject {

@@ -77,10 +77,12 @@ unsafe fn release_block<T>(block: *mut c_void, release: impl FnOnce() -> T) -> T
     };
     let (start, end) = (block as u64, block as u64 + size as u64);
     let inner = start.next_multiple_of(PAGE)..end & !(PAGE - 1);
-    invalidate(inner.clone(), false);
+    invalidate(inner, false);
     let result = release();
     process::with_existing(|process| {
-        process.kernel.freed(inner);
+        process
+            .kernel
+            .freed(start & !(PAGE - 1)..end.next_multiple_of(PAGE));
         Some(())
     });
     result

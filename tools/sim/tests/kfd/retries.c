@@ -1,6 +1,7 @@
 /* Retry faults and SVM ranges, on the GPUs that have XNACK for each process. */
 #include "client.h"
 
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -155,11 +156,30 @@ STREAM(a_fault_takes_its_neighbours_from_later_allocations) {
     CHECK(munmap((void *)last, PAGE) == 0 && allocate(last, PAGE, MEM(GTT), NULL) > 0);
     /* Also when malloc unmaps it. */
     char *block = malloc(64 * MIB);
-    uint64_t inside = (ADDRESS(block) + 8 * MIB) / PAGE * PAGE;
-    gpu_reads((void *)inside);
+    uint64_t inside = ADDRESS(block) / PAGE * PAGE;
+    gpu_reads(block);
     free(block);
     block = malloc(64 * MIB);
     CHECK(allocate(inside, PAGE, MEM(GTT), NULL) > 0);
+}
+
+/* As malloc does to its heap. */
+static void *grow_and_trim(void *page) {
+    for (;;) {
+        syscall(SYS_mmap, page, PAGE, PROT_READ | PROT_WRITE, PRIVATE | MAP_FIXED, -1, 0ul);
+        syscall(SYS_mprotect, page, PAGE, PROT_NONE);
+        usleep(1);
+    }
+    return NULL;
+}
+
+STREAM(a_neighbour_that_comes_and_goes_is_no_fault) {
+    prepare();
+    char *room = host_pages(2048), *granule = room + -ADDRESS(room) % (2 * MIB);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, grow_and_trim, granule + MIB) == 0);
+    for (int i = 0; i < 200; i++)
+        CHECK(madvise(granule, 2 * MIB, MADV_DONTNEED) == 0 && gpu_reads(granule) == 0);
 }
 
 STREAM(attributes_limit_the_gpu) {

@@ -247,7 +247,7 @@ impl Kfd {
         };
         table.events.insert(id, event);
         let kind = request.event_type;
-        (self.kernel.journal).record(|| journal::Event::CreateEvent { id, kind });
+        (self.kernel.journal).record(|| journal::Event::KfdEventMade { id, kind });
         (request.event_id, request.event_trigger_data) = (id, id);
         Ok(())
     }
@@ -259,7 +259,7 @@ impl Kfd {
             .remove(&id)
             .ok_or(Errno::EINVAL)?;
         self.events.changed.notify_all();
-        (self.kernel.journal).record(|| journal::Event::DestroyEvent { id });
+        (self.kernel.journal).record(|| journal::Event::KfdEventGone { id });
         Ok(())
     }
 

@@ -20,6 +20,8 @@ use crate::{cp, lock};
 /// A fault maps up to 2 to this power pages (amdgpu_svm_default_granularity).
 const GRANULARITY: u32 = 9;
 
+const ATTEMPTS: u32 = 16;
+
 /// Sets of GPUs have a bit for each node's index.
 #[derive(Clone)]
 pub struct Attributes {
@@ -143,6 +145,19 @@ impl Kfd {
     /// Gives the range around `address` that `node` can now reach, after a retry fault if it takes
     /// one (svm_range_restore_pages). No BO is mapped at the address.
     pub(super) fn reach(
+        &self,
+        node: &Node,
+        job: u64,
+        address: u64,
+        access: Access,
+    ) -> std::result::Result<Range<u64>, Refusal> {
+        // The kernel holds the mmap lock. Here another thread may shrink the VMA, around pages that
+        // the GPU never wanted, between the look at it and the walk over them.
+        let attempt = || self.try_to_reach(node, job, address, access);
+        (1..ATTEMPTS).fold(attempt(), |result, _| result.or_else(|_| attempt()))
+    }
+
+    fn try_to_reach(
         &self,
         node: &Node,
         job: u64,
