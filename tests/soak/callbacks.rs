@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::amount;
-use crate::census::Census;
+use crate::census;
 use crate::sequences::Sequence;
 use crate::support::*;
 use crate::trial::{on_each_backend, order};
@@ -40,10 +40,9 @@ fn when_complete(event: &Event, work: impl FnOnce() + 'static) {
 fn without_leaks(body: impl FnOnce()) {
     on_each_backend(|| {
         Sequence::warm_up();
-        let mut census = Census::new();
-        let baseline = census.at_rest();
+        let baseline = census::at_rest();
         body();
-        census.await_return_to(&baseline);
+        census::await_return_to(&baseline);
     });
 }
 

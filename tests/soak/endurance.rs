@@ -7,7 +7,7 @@ use crate::{amount, census};
 /// What the process holds, with how much each may grow: the size of a cache or two, and less than
 /// any leak of one allocation in each cycle.
 fn holdings() -> [(&'static str, i64, i64); 5] {
-    let host = census::of_the_host();
+    let host = census::take();
     // SAFETY: it takes no argument.
     let heap = unsafe { libc::mallinfo2() }.uordblks as i64;
     let status = std::fs::read_to_string("/proc/self/statm").unwrap();
@@ -16,7 +16,7 @@ fn holdings() -> [(&'static str, i64, i64); 5] {
         ("bytes of heap", heap, 400 << 10),
         ("resident pages", resident_pages, 1024),
         ("bytes of address space", host["bytes of address space"], 8 << 20),
-        ("descriptors", host["descriptors"], 0),
+        ("open files", host["open files"], 0),
         ("threads", host["threads"], 0),
     ]
 }
@@ -54,7 +54,7 @@ fn a_million_cycles_of_create_launch_and_release_leave_memory_flat() {
         }
     });
     for backend in BACKENDS {
-        let record = Trial::of_this_test(&tested_gpu(), backend, "").without_journal().passes();
+        let record = Trial::of_this_test(&tested_gpu(), backend, "").passes();
         println!("{backend:?}: {}", record.output);
     }
 }

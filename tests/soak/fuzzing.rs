@@ -121,7 +121,7 @@ fn a_damaged_binary_with_a_good_checksum_gives_an_error_or_a_program() {
         );
         assert_eq!(gpu.output_of(&gpu.program(INCREMENT).built(""), 1), [1]);
     });
-    Trial::of_this_test(&tested_gpu(), Backend::Drm, "").without_journal().passes();
+    Trial::of_this_test(&tested_gpu(), Backend::Drm, "").passes();
 }
 
 fn nonsense(random: &mut Rng) -> Vec<u8> {

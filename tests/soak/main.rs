@@ -10,6 +10,7 @@ mod support;
 mod callbacks;
 mod census;
 mod endurance;
+mod example_sweep;
 mod fuzzing;
 mod host_pointers;
 mod processes;

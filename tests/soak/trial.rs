@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::{env, panic, process, thread};
 
@@ -25,7 +25,7 @@ pub enum Backend {
 
 pub const BACKENDS: [Backend; 2] = [Backend::Drm, Backend::Kfd];
 
-/// A process on a simulated machine, with a journal.
+/// A process on a simulated machine.
 pub struct Trial {
     command: Command,
     directory: TempDir,
@@ -35,7 +35,7 @@ pub struct Record {
     pub status: ExitStatus,
     /// Standard output and standard error.
     pub output: String,
-    pub journal: String,
+    journal: String,
 }
 
 /// In a child, runs `body` on its case and exits. In the test's own process, does nothing.
@@ -71,20 +71,19 @@ pub fn order(text: &str) {
     control(&CString::new(text).unwrap());
 }
 
-pub fn journal_path() -> PathBuf {
-    env::var_os("RESCL_SIM_JOURNAL").expect("a journal").into()
-}
-
 impl Trial {
-    pub fn of_program(gpus: &str, backend: Backend, program: &[&OsStr]) -> Self {
+    /// The running test again, in which [`as_child`] gets `case`.
+    pub fn of_this_test(gpus: &str, backend: Backend, case: &str) -> Self {
         let tmp = Path::new(env!("CARGO_TARGET_TMPDIR"));
         let directory = TempDir::with_prefix_in("soak-", tmp).unwrap();
         let mut command = Command::new(built("rescl"));
         command
             .args(["run", "--sim", gpus, "--"])
-            .args(program)
+            .arg(env::current_exe().unwrap())
+            .args(["--exact", thread::current().name().unwrap()])
+            .args(["--include-ignored", "--nocapture", "--quiet"])
+            .env(CASE, case)
             .env("RESCL_BACKEND", format!("{backend:?}").to_lowercase())
-            .env("RESCL_SIM_JOURNAL", directory.path().join("journal"))
             .env("XDG_CACHE_HOME", tmp.join("cache"))
             // With these, malloc and ended threads keep no mappings that would look like leaks.
             .env(
@@ -94,29 +93,14 @@ impl Trial {
         Self { command, directory }
     }
 
-    /// The running test again, in which [`as_child`] gets `case`.
-    pub fn of_this_test(gpus: &str, backend: Backend, case: &str) -> Self {
-        let (executable, test) = (env::current_exe().unwrap(), thread::current());
-        let mut trial = Self::of_program(gpus, backend, &[executable.as_os_str()]);
-        trial.command.args([
-            "--exact",
-            test.name().unwrap(),
-            "--include-ignored",
-            "--nocapture",
-            "--quiet",
-        ]);
-        trial.env(CASE, case)
-    }
-
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
     }
 
-    /// For a process that would write gigabytes of it.
-    pub fn without_journal(mut self) -> Self {
-        self.command.env_remove("RESCL_SIM_JOURNAL");
-        self
+    pub fn with_journal(self) -> Self {
+        let path = self.directory.path().join("journal");
+        self.env("RESCL_SIM_JOURNAL", path)
     }
 
     pub fn run(mut self) -> Record {
@@ -146,6 +130,16 @@ impl Record {
     pub fn complaint(&self) -> Option<usize> {
         let signs = ["rescl-sim: error:", "rescl-sim: VM fault", "panicked"];
         signs.iter().filter_map(|sign| self.output.find(sign)).min()
+    }
+
+    /// Each trouble that was due, unless the call cannot have it, and its ioctl. It needs `with_journal`.
+    pub fn injections(&self) -> Vec<(Option<String>, String)> {
+        let lines = self.journal.lines().filter(|line| line.contains(r#""event":"inject""#));
+        let events = lines.map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+        let text = |value: &serde_json::Value| value.as_str().map(str::to_owned);
+        events
+            .map(|event| (text(&event["what"]), text(&event["ioctl"]).unwrap_or_default()))
+            .collect()
     }
 
     pub fn last_lines(&self) -> String {
