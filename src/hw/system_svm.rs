@@ -20,7 +20,7 @@ pub enum NoSystemSvm {
     KfdRefused(Error),
     #[error("another runtime in this process, such as ROCm or HIP, has /dev/kfd")]
     OtherRuntime,
-    #[error("a GPU fault or reset has stopped this process's KFD queues for good")]
+    #[error("a GPU fault, reset or unplug has stopped this process's KFD queues for good")]
     Stopped,
     #[error("RESCL_BACKEND is drm, and the render node cannot resolve page faults")]
     TurnedOff,

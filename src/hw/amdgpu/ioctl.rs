@@ -107,15 +107,30 @@ impl DeviceFile {
     /// # Safety
     /// Each address in the request must be valid for what the kernel does with it.
     pub unsafe fn call_with_addresses<R: Request>(&self, request: R) -> Result<R> {
+        // The kernel copies the struct back even when it fails, so a retry needs a fresh one.
+        // SAFETY: the caller's promise.
+        unsafe { self.repeat(request, |_| request) }
+    }
+
+    /// The same for a request in which an interrupted call notes how far it has come.
+    ///
+    /// # Safety
+    /// As for `call_with_addresses`.
+    pub unsafe fn call_resumable<R: Request>(&self, request: R) -> Result<R> {
+        // SAFETY: the caller's promise.
+        unsafe { self.repeat(request, |interrupted| interrupted) }
+    }
+
+    /// # Safety
+    /// As for `call_with_addresses`.
+    unsafe fn repeat<R: Request>(&self, mut argument: R, again: impl Fn(R) -> R) -> Result<R> {
         loop {
-            // The kernel copies the struct back even when it fails, so a retry needs a fresh one.
-            let mut argument = request;
             // SAFETY: CODE holds the argument's size; the caller answers for its contents.
             let status = unsafe { libc::ioctl(self.0.as_raw_fd(), R::CODE, &raw mut argument) };
             match Errno::result(status) {
                 Ok(_) => return Ok(argument),
                 // A signal, or userptr pages that moved during the call.
-                Err(Errno::EINTR | Errno::EAGAIN) => {}
+                Err(Errno::EINTR | Errno::EAGAIN) => argument = again(argument),
                 Err(errno) => {
                     let request = R::NAME;
                     return Err(Error { request, errno });

@@ -64,7 +64,7 @@ impl Object {
             n_success: 0,
         };
         // SAFETY: the kernel only reads the one id.
-        unsafe { self.device.kfd.call_with_addresses(request) }.map(drop)
+        unsafe { self.device.kfd.call_resumable(request) }.map(drop)
     }
 
     fn unmap(&self) -> Result<()> {
@@ -75,7 +75,7 @@ impl Object {
             n_success: 0,
         };
         // SAFETY: the kernel only reads the one id.
-        unsafe { self.device.kfd.call_with_addresses(request) }.map(drop)
+        unsafe { self.device.kfd.call_resumable(request) }.map(drop)
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use rescl_trace::PerProcess;
@@ -15,6 +16,7 @@ use super::memory::OwnMemory;
 use super::{TopologyNode, uapi};
 use crate::hw::amdgpu::ioctl::DeviceFile;
 use crate::hw::amdgpu::node::Node;
+use crate::hw::amdgpu::uapi::INFO_TIMESTAMP;
 use crate::hw::{Error, Gpu, GpuAddress, Loss, NoSystemSvm, Result};
 use crate::sync::Mutex;
 
@@ -38,6 +40,8 @@ struct Setup {
     event_page: Option<OwnMemory>,
     /// The GPUs that have the event page mapped.
     signalling: Vec<u32>,
+    /// A call that failed for want of memory may have taken the event page all the same.
+    page_was_offered: bool,
     memory_event: Option<u32>,
     reset_event: Option<u32>,
     xnack: Option<bool>,
@@ -76,6 +80,7 @@ impl From<Error> for Refusal {
             (_, Errno::EPERM | Errno::EACCES | Errno::EINVAL | Errno::ENOENT) => {
                 Self::ForGood(NoSystemSvm::KfdRefused(error))
             }
+            (_, Errno::ENODEV) => Self::ForGood(NoSystemSvm::Stopped),
             _ => Self::ForNow(error),
         }
     }
@@ -97,6 +102,54 @@ impl Access {
 
     pub fn check_not_stopped(&self) -> std::result::Result<(), Loss> {
         self.state.loss.get().map_or(Ok(()), |loss| Err(*loss))
+    }
+
+    /// Gives the events' data if any of them is set within the limit.
+    pub fn wait_for_any<const N: usize>(
+        &self,
+        ids: [u32; N],
+        limit: Duration,
+    ) -> std::result::Result<Option<[uapi::EventData; N]>, Loss> {
+        let mut events = ids.map(|event_id| uapi::EventData {
+            event_id,
+            ..Default::default()
+        });
+        let request = uapi::WaitEvents {
+            events_ptr: events.as_mut_ptr().expose_provenance() as u64,
+            num_events: N as u32,
+            timeout: limit.as_micros().div_ceil(1000) as u32,
+            ..Default::default()
+        };
+        // SAFETY: the kernel writes only within the array.
+        match unsafe { self.device.kfd.call_with_addresses(request) } {
+            Ok(waited) => {
+                Ok((waited.wait_result == uapi::IOC_WAIT_RESULT_COMPLETE).then_some(events))
+            }
+            Err(error) if error.errno == Errno::ENODEV => Err(Loss::Unplugged),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn check_for_exception(&self) -> std::result::Result<(), Loss> {
+        let exceptions = [self.memory_event, self.reset_event];
+        let Some([memory, _]) = self.wait_for_any(exceptions, Duration::ZERO)? else {
+            return Ok(());
+        };
+        // Older kernels give no data for a reset, so that is whatever is not a page fault.
+        let fault = memory.memory_exception_data;
+        Err(self.stop(match (fault.gpu_id, fault.ErrorType) {
+            // ReadOnly is set for any write (event_interrupt_wq_v9).
+            (1.., 0) => Loss::fault(fault.va, fault.failure.ReadOnly != 0),
+            _ => Loss::Reset,
+        }))
+    }
+
+    /// No event tells of an unplug, but the render node refuses every call after one.
+    pub fn check_plugged_in(&self) -> std::result::Result<(), Loss> {
+        match self.device.node.info::<u64>(INFO_TIMESTAMP) {
+            Err(error) if error.errno == Errno::ENODEV => Err(self.stop(Loss::Unplugged)),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -151,11 +204,14 @@ pub fn access(
         return Err(Refusal::ForGood(reason));
     }
     let outcome = state.setup.lock().advance(gpu, topology, wants_xnack);
-    outcome.map_err(Refusal::from).inspect_err(|refusal| {
+    let access = outcome.map_err(Refusal::from).inspect_err(|refusal| {
         if let Refusal::ForGood(reason) = refusal {
             let _ = state.given_up.set(*reason);
         }
-    })
+    })?;
+    // A reset or an unplug that came while no queue was waiting must not cost this context too.
+    let _ = (access.check_plugged_in()).and_then(|()| access.check_for_exception());
+    given_up().map_or(Ok(access), |reason| Err(Refusal::ForGood(reason)))
 }
 
 impl Setup {
@@ -191,7 +247,13 @@ impl Setup {
             event_page: page.address(),
             // The first event hands the page to the kernel.
             memory_event: once(&mut self.memory_event, || {
-                event(uapi::IOC_EVENT_MEMORY, page.object.handle)
+                let was_offered = std::mem::replace(&mut self.page_was_offered, true);
+                match event(uapi::IOC_EVENT_MEMORY, page.object.handle) {
+                    Err(error) if was_offered && error.errno == Errno::EINVAL => {
+                        event(uapi::IOC_EVENT_MEMORY, 0)
+                    }
+                    outcome => outcome,
+                }
             })?,
             reset_event: once(&mut self.reset_event, || {
                 event(uapi::IOC_EVENT_HW_EXCEPTION, 0)

@@ -5,8 +5,6 @@ use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-
 use super::memory::OwnMemory;
 use super::packets::{self, FRAME_DWORDS, Signals};
 use super::process::Access;
@@ -37,6 +35,8 @@ pub struct UserQueue {
     access: Access,
     family: &'static Family,
     submitted: u64,
+    /// When the GPU was last known to be there.
+    seen_alive: Instant,
     doorbell: usize,
     signals: Signals,
     ring: OwnMemory,
@@ -95,6 +95,7 @@ impl UserQueue {
             access,
             family,
             submitted: 0,
+            seen_alive: Instant::now(),
             doorbell: doorbells.start() + within as usize,
             signals,
             ring,
@@ -110,47 +111,7 @@ impl UserQueue {
         unsafe { AtomicU64::from_ptr(host_pointer(self.pointers.address() + offset)) }
     }
 
-    /// Gives the events' data if any of them is set within the limit.
-    fn wait_for_any<const N: usize>(
-        &self,
-        ids: [u32; N],
-        limit: Duration,
-    ) -> Result<Option<[uapi::EventData; N]>, Loss> {
-        let mut events = ids.map(|event_id| uapi::EventData {
-            event_id,
-            ..Default::default()
-        });
-        let request = uapi::WaitEvents {
-            events_ptr: events.as_mut_ptr().expose_provenance() as u64,
-            num_events: N as u32,
-            timeout: limit.as_micros().div_ceil(1000) as u32,
-            ..Default::default()
-        };
-        // SAFETY: the kernel writes only within the array.
-        match unsafe { self.access.device.kfd.call_with_addresses(request) } {
-            Ok(waited) => {
-                Ok((waited.wait_result == uapi::IOC_WAIT_RESULT_COMPLETE).then_some(events))
-            }
-            Err(error) if error.errno == Errno::ENODEV => Err(Loss::Unplugged),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    fn check_for_exception(&self) -> Result<(), Loss> {
-        let exceptions = [self.access.memory_event, self.access.reset_event];
-        let Some([memory, _]) = self.wait_for_any(exceptions, Duration::ZERO)? else {
-            return Ok(());
-        };
-        // Older kernels give no data for a reset, so that is whatever is not a page fault.
-        let fault = memory.memory_exception_data;
-        Err(self.access.stop(match (fault.gpu_id, fault.ErrorType) {
-            // ReadOnly is set for any write (event_interrupt_wq_v9).
-            (1.., 0) => Loss::fault(fault.va, fault.failure.ReadOnly != 0),
-            _ => Loss::Reset,
-        }))
-    }
-
-    fn wait_for(&self, fence: Fence, limit: Option<Duration>) -> Result<bool, Loss> {
+    fn wait_for(&mut self, fence: Fence, limit: Option<Duration>) -> Result<bool, Loss> {
         let deadline = limit.map(|limit| Instant::now() + limit);
         let Access {
             memory_event,
@@ -161,11 +122,16 @@ impl UserQueue {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             if !self.has_passed(fence) {
                 let sleep = left.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
-                self.wait_for_any([memory_event, reset_event, self.signals.event_id], sleep)?;
+                self.access
+                    .wait_for_any([memory_event, reset_event, self.signals.event_id], sleep)?;
             }
             // Also when it has passed: a wave may have faulted and gone on.
             let has_passed = self.has_passed(fence);
-            self.check_for_exception()?;
+            self.access.check_for_exception()?;
+            if !has_passed && self.seen_alive.elapsed() >= LONGEST_SLEEP {
+                self.access.check_plugged_in()?;
+                self.seen_alive = Instant::now();
+            }
             if has_passed || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(has_passed);
             }
