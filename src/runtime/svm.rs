@@ -2,6 +2,7 @@
 
 use rescl_trace::Stack;
 
+use super::debug::Checker;
 use super::{Context, DeviceMemory, Place, Result, ensure};
 use crate::hw::GpuAddress;
 use crate::mm::Purpose;
@@ -31,7 +32,8 @@ impl Context {
         request.is_protected =
             self.checker().is_some() && !kernels_write && grain != Grain::FineWithAtomics;
         let address =
-            (self.svm).allocate(&self.memory, request, grain == Grain::FineWithAtomics)?;
+            (self.svm).allocate(&self.memory, request, grain == Grain::FineWithAtomics);
+        let address = address.inspect_err(|_| self.checker().map_or((), Checker::allocation_failed))?;
         if let Some(debugger) = &self.debugger
             && let Some((allocation, _)) = self.svm.containing(address)
         {

@@ -128,6 +128,15 @@ fn mistakes_that_do_not_fault_are_all_found_in_one_run() {
 }
 
 #[test]
+fn ten_thousand_allocations_can_be_checked() {
+    let scratch = Scratch::new();
+    scratch.compile("programs/busy", "busy", &[]);
+    for machine in [DRM, KFD] {
+        Outcome::of(&mut scratch.run(machine, &["--check", "./busy", "10000", "2"])).succeeded();
+    }
+}
+
+#[test]
 fn listing_every_allocation_rescues_a_program_that_declares_none() {
     let scratch = Scratch::new();
     scratch.compile("gallery/undeclared_output", "bug", &[]);

@@ -1,7 +1,7 @@
 //! RESCL_CHECK's state for a context, and its checks of frees.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use rescl_trace::finding::{Access, Culprit, Kind, Subject};
 use rescl_trace::{Finding, Stack};
@@ -14,6 +14,9 @@ use crate::hw::GpuAddress;
 use crate::mm::Allocation;
 use crate::runtime::Work;
 use crate::sync::Mutex;
+
+/// Enough to come near Linux's default of 65,530 mappings.
+const MANY_ALLOCATIONS: usize = 16_000;
 
 pub struct Checker {
     pub(super) ledger: Mutex<Ledger>,
@@ -35,6 +38,19 @@ impl Checker {
         canary::paint(allocation);
         self.ledger.lock().add(allocation);
         (self.visibility.iter()).for_each(|device| device.lock().add(allocation));
+    }
+
+    /// Says so if the check itself may be the cause.
+    pub fn allocation_failed(&self) {
+        static TOLD: Once = Once::new();
+        if self.ledger.lock().live_count() >= MANY_ALLOCATIONS {
+            TOLD.call_once(|| {
+                tracing::warn!(
+                    "an allocation failed; under RESCL_CHECK each can take two of the process's \
+                     mappings, so raise the sysctl vm.max_map_count"
+                );
+            });
+        }
     }
 
     pub(super) fn freed(&self, allocation: &Allocation, call: Stack) {

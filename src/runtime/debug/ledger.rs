@@ -48,6 +48,10 @@ impl Ledger {
         self.live.values().filter_map(Weak::upgrade)
     }
 
+    pub fn live_count(&self) -> usize {
+        self.live.len()
+    }
+
     pub fn freed(&self) -> impl Iterator<Item = &Subject> {
         self.freed.values()
     }

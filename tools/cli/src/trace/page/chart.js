@@ -61,6 +61,7 @@ class Chart {
 
     pen.beginPath();
     let level = y(0);
+    pen.moveTo(PLOT.left, level);
     for (const [time, bytes] of allocated) {
       if (y(bytes) === level) continue;
       pen.lineTo(PLOT.left + pixel(time), level);
