@@ -38,6 +38,7 @@ build:
 examples:
 	mkdir -p "$(OUT)/examples"
 	$(CC) $(WARNINGS) $(CFLAGS) -o "$(OUT)/examples/svm_tree" examples/svm_tree.c -lOpenCL
+	$(CC) $(WARNINGS) $(CFLAGS) -o "$(OUT)/examples/system_svm" examples/system_svm.c -lOpenCL
 
 # Under sudo nothing is built: root would take over the build directory, and may have no cargo.
 # A packager who stages into DESTDIR has set the machine up already.
@@ -107,7 +108,7 @@ lint: $(RUFF) bench-programs
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets -- -D warnings
 	shellcheck scripts/* .ci/run tests/cts/stand-in.sh
-	$(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null examples/svm_tree.c
+	for source in examples/*.c; do $(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null $$source || exit; done
 
 # Debian 12 has no ruff.
 $(RUFF):

@@ -58,7 +58,7 @@ fn a_kernel_follows_a_declared_address() {
 
 #[test]
 fn an_undeclared_address_fails_the_launch() {
-    Machine::plain().expecting_a_fault().with_gpu(|gpu| {
+    Machine::plain().on_render_node().expecting_a_fault().with_gpu(|gpu| {
         let (buffer, out) = (with_address(gpu, 0, 4, null_mut()), gpu.svm(&[0]));
         let kernel = gpu.kernel(FOLLOW);
         gpu.queue.launch(kernel.set(&[&out, &Value(address(&buffer))]), 1, &[]).unwrap().failure();

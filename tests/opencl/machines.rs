@@ -84,7 +84,7 @@ fn linux_6_1_runs_kernels() {
     // These came with later kernels.
     let is_too_new = ["gfx942", "gfx1151", "gfx1201"].contains(&tested_gpu().as_str());
     let spec = if is_too_new { "GPU:drm-minor=49" } else { "GPU:linux=6.1" };
-    Machine::new(spec).with_gpu(|gpu| {
+    Machine::new(spec).on_render_node().with_gpu(|gpu| {
         assert_runs_a_kernel(gpu);
         assert_ne!(device_info(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE).get::<u64>(), 0);
         assert_holds(&written_to("stderr"), "do not report GPU page faults");
@@ -100,7 +100,7 @@ fn run_into_the_time_out(gpu: &Gpu) {
 
 #[test]
 fn on_linux_6_1_a_kernel_that_was_killed_does_not_complete() {
-    Machine::new("gfx1030:linux=6.1:job-timeout-ms=1000").with_gpu(|gpu| {
+    Machine::new("gfx1030:linux=6.1:job-timeout-ms=1000").on_render_node().with_gpu(|gpu| {
         run_into_the_time_out(gpu);
         assert_holds(&CONTEXT_ERRORS.so_far()[0], "time-out");
     });
@@ -108,7 +108,7 @@ fn on_linux_6_1_a_kernel_that_was_killed_does_not_complete() {
 
 #[test]
 fn before_linux_6_7_a_reset_that_sets_no_fence_error_loses_the_context() {
-    Machine::new("GPU:drm-minor=54:job-timeout-ms=1000").with_gpu(|gpu| {
+    Machine::new("GPU:drm-minor=54:job-timeout-ms=1000").on_render_node().with_gpu(|gpu| {
         run_into_the_time_out(&Gpu::open());
         let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
         let event = gpu.queue.launch(kernel.set(&[&data]), 1, &[]).unwrap();

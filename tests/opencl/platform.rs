@@ -183,7 +183,8 @@ fn memory_limits_come_from_the_kernel() {
 
 #[test]
 fn svm_atomics_are_offered_on_evidence() {
-    Machine::plain().run(|| assert_eq!(svm_capabilities(), BUFFER_SVM | CL_DEVICE_SVM_ATOMICS));
+    let machine = Machine::plain().on_render_node();
+    machine.run(|| assert_eq!(svm_capabilities(), BUFFER_SVM | CL_DEVICE_SVM_ATOMICS));
 }
 
 fn assert_no_svm_atomics(gpu: &Gpu) {

@@ -240,7 +240,6 @@ fn migration_keeps_the_content_and_checks_its_ranges() {
         assert_eq!(*svm, noise(100));
         assert_eq!(migrate(0, svm.ptr(), null(), 0).unwrap_err(), CL_INVALID_VALUE);
         assert_eq!(migrate(1, svm.at(10), &91, 0).unwrap_err(), CL_INVALID_VALUE);
-        assert_eq!(migrate(1, address_of(&0), &4, 0).unwrap_err(), CL_INVALID_VALUE);
         assert_eq!(migrate(1, svm.ptr(), null(), 1 << 9).unwrap_err(), CL_INVALID_VALUE);
     });
 }
@@ -371,7 +370,8 @@ fn no_increment_is_lost_between_host_and_kernel() {
 
 #[test]
 fn a_freed_allocation_as_an_argument_is_refused_at_enqueue() {
-    with_gpu(|gpu| {
+    // With system SVM, it is just another pointer.
+    Machine::plain().on_render_node().with_gpu(|gpu| {
         let kernel = gpu.kernel(INCREMENT);
         kernel.set(&[&gpu.allocate::<u8>(0, MIB)]);
         let error = gpu.queue.launch(&kernel, 1, &[]).unwrap_err();

@@ -40,6 +40,34 @@ pub fn device_info(name: cl_device_info) -> Answer {
     info!(clGetDeviceInfo(devices()[0], name)).unwrap()
 }
 
+pub fn has_system_svm() -> bool {
+    device_info(CL_DEVICE_SVM_CAPABILITIES).get::<u64>() & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0
+}
+
+pub fn allow_system_svm(kernel: &Kernel, allowed: cl_bool) -> cl_int {
+    let name = CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM;
+    cl!(clSetKernelExecInfo(kernel.0, name, size_of::<cl_bool>(), address_of(&allowed)))
+}
+
+/// The bit is off, and each use of system memory gets the specification's error.
+#[track_caller]
+pub fn assert_system_svm_is_refused(gpu: &Gpu) {
+    assert!(!has_system_svm());
+    let (kernel, heap, queue) = (gpu.kernel(INCREMENT), Box::new(0_u32), &gpu.queue);
+    let start = address_of(&*heap);
+    assert_eq!(allow_system_svm(&kernel, CL_TRUE), CL_INVALID_OPERATION);
+    assert_eq!(queue.launch(kernel.set(&[&start]), 1, &[]).unwrap_err(), CL_INVALID_OPERATION);
+    let mut list = [start.cast_const()];
+    let list = list.as_mut_ptr();
+    for refused in [
+        enqueue!(queue, clEnqueueSVMMemFill(start, address_of(&1), 4, 4)),
+        enqueue!(queue, clEnqueueSVMMap(CL_TRUE, CL_MAP_READ, start, 4)),
+        enqueue!(queue, clEnqueueSVMMigrateMem(1, list, &4, 0)),
+    ] {
+        assert_eq!(refused.unwrap_err(), CL_INVALID_VALUE);
+    }
+}
+
 impl Context {
     pub fn new(properties: &[cl_context_properties], devices: &[Handle]) -> Result<Self, cl_int> {
         let (properties, count) = (array_or_null(properties), devices.len() as cl_uint);
@@ -144,6 +172,15 @@ pub struct Running {
 
 impl Running {
     pub fn start(gpu: &Gpu, data: &dyn Argument, declared: &[*mut c_void]) -> Self {
+        Self::start_on(gpu, &gpu.queue, data, declared)
+    }
+
+    pub fn start_on(
+        gpu: &Gpu,
+        queue: &Queue,
+        data: &dyn Argument,
+        declared: &[*mut c_void],
+    ) -> Self {
         let kernel = gpu.kernel(
             "#define ALL memory_scope_all_svm_devices
              kernel void k(global atomic_uint *signals, global uint *data) {
@@ -154,8 +191,8 @@ impl Running {
         );
         let signals = gpu.atomics(3);
         kernel.set(&[&signals, data]).declare(declared);
-        let event = gpu.queue.launch(&kernel, 1, &[]).unwrap();
-        gpu.queue.flush();
+        let event = queue.launch(&kernel, 1, &[]).unwrap();
+        queue.flush();
         eventually("the kernel runs", || signals[0].load(Ordering::Acquire) == 1);
         Self { event, signals }
     }
@@ -176,4 +213,14 @@ impl Running {
 /// wait to show itself.
 pub fn let_the_gpu_work(gpu: &Gpu) {
     gpu.new_queue(0).run(gpu.kernel(INCREMENT).set(&[&gpu.svm(&[0])]), 1);
+}
+
+/// Runs what `enqueue` does as if the GPU had been busy meanwhile.
+pub fn together(gpu: &Gpu, queue: &Queue, enqueue: impl FnOnce()) {
+    let gate = gpu.user_event();
+    enqueue!(queue, clEnqueueBarrierWithWaitList(), &[&gate]).unwrap();
+    enqueue();
+    queue.flush();
+    gate.end(CL_COMPLETE);
+    queue.finish();
 }

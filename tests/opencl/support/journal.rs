@@ -96,7 +96,8 @@ pub fn audit(faults_expected: bool) {
     for entry in &journal {
         assert!(entry["event"] != "violation", "{entry}");
         assert!(entry["busy"] != true, "taken from under a running job: {entry}");
-        if entry["event"] == "submit" {
+        // Under KFD there is no list, and each GPU numbers its own BOs.
+        if entry["event"] == "submit" && entry["queue"].is_null() {
             let bos = items(&entry["bos"]);
             let handles: BTreeSet<_> = bos.iter().map(|bo| number(&bo["handle"])).collect();
             assert_eq!(handles.len(), bos.len(), "a BO is listed twice: {entry}");

@@ -20,8 +20,9 @@ pub fn scratch(name: &str) -> PathBuf {
         Some(directory) => directory.into(),
         None => {
             let name = test_name().replace("::", ".");
+            let backend = env::var("RESCL_BACKEND").map_or(String::new(), |name| format!("-{name}"));
             let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("opencl");
-            let directory = directory.join(tested_gpu()).join(name);
+            let directory = directory.join(tested_gpu() + &backend).join(name);
             let _ = fs::remove_dir_all(&directory);
             fs::create_dir_all(directory.join("tmp")).unwrap();
             directory
@@ -109,6 +110,14 @@ impl Machine {
     }
 
     pub fn run(self, body: impl FnOnce()) {
+        self.run_before_listing(|| {
+            let _ = devices_of_type(CL_DEVICE_TYPE_ALL);
+            body();
+        });
+    }
+
+    /// Runs `body` before the driver has looked for devices.
+    pub fn run_before_listing(self, body: impl FnOnce()) {
         let Some(mut command) = self.command else { run_in_child(body) };
         let status = command
             .arg(env::current_exe().unwrap())
@@ -140,12 +149,10 @@ fn run_in_child(body: impl FnOnce()) -> ! {
             process::exit(1);
         }
     }));
-    let _ = devices_of_type(CL_DEVICE_TYPE_ALL);
+    body();
     // KFD keeps one for each GPU until the process ends.
     let open_files = || journal::outstanding("open", "release") - journal::events("acquire").len();
-    let without_contexts = open_files();
-    body();
-    eventually("every context's render node is closed", || open_files() == without_contexts);
+    eventually("every context's render node is closed", || open_files() == 0);
     process::exit(PASSED)
 }
 

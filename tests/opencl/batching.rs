@@ -1,0 +1,147 @@
+//! Many launches in one submission.
+
+use std::sync::atomic::Ordering;
+
+use crate::support::journal::{events, items};
+use crate::support::*;
+
+/// Between the dispatches of the last batch.
+fn barriers() -> usize {
+    let is_batch = |it: &&serde_json::Value| items(&it["names"]).contains(&"COMPUTE_PGM_LO".into());
+    let streams = events("packets");
+    let names = items(&streams.iter().rfind(is_batch).unwrap()["names"]);
+    names.iter().filter(|&name| name == "EVENT_WRITE.CS_PARTIAL_FLUSH").count() - 1
+}
+
+#[test]
+fn a_stream_of_dependent_launches_takes_few_submissions() {
+    with_gpu(|gpu| {
+        // The uniform read is a scalar load, and the other a vector one.
+        let kernel = gpu.kernel(
+            "kernel void k(global const uint *restrict from, global uint *restrict to, uint step) {
+                 to[get_global_id(0)] = from[0] * 3 + from[get_global_id(0)] + step;
+             }",
+        );
+        let (data, mut expected) = ([gpu.svm(&[1_u32; 2]), gpu.svm(&[0; 2])], 1_u32);
+        together(gpu, &gpu.queue, || {
+            for step in 0..2000_u32 {
+                let [from, to] = [step, step + 1].map(|which| &data[which as usize % 2]);
+                gpu.queue.launch(kernel.set(&[from, to, &Value(step)]), 2, &[]).unwrap();
+                expected = expected.wrapping_mul(4).wrapping_add(step);
+            }
+        });
+        assert_eq!(*data[0], [expected; 2]);
+        // A loaded machine has more, as it cuts batches short.
+        assert!(events("submit").len() < 100);
+    });
+}
+
+#[test]
+fn only_launches_that_conflict_have_a_barrier_between_them() {
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let kernel =
+            gpu.kernel("kernel void k(global uint *to, global uint *from) { *to += *from; }");
+        let [a, b, c] = [1, 2, 4].map(|value| gpu.buffer(&[value; 64]));
+        let shared = gpu.new_buffer(CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, 4, address_of(&8));
+        let (shared, host) = (shared.unwrap(), [0_u32; 64]);
+        let alias = |()| gpu.new_buffer(CL_MEM_USE_HOST_PTR, 256, address_of(&host)).unwrap();
+        let [one, same] = [(); 2].map(alias);
+        let [low, high] = [0, 128].map(|origin| c.part(0, origin, 128).unwrap());
+        let count = |launches: &[[&Buffer; 2]]| {
+            together(gpu, &gpu.queue, || {
+                for &[to, from] in launches {
+                    gpu.queue.launch(kernel.set(&[to, from]), 1, &[]).unwrap();
+                }
+            });
+            barriers()
+        };
+        assert_eq!(count(&[[&a, &shared], [&b, &shared], [&low, &shared], [&high, &shared]]), 0);
+        assert_eq!(count(&[[&a, &shared], [&b, &shared], [&c, &a]]), 1);
+        assert_eq!(count(&[[&low, &shared], [&c, &shared]]), 1);
+        assert_eq!(count(&[[&one, &shared], [&same, &shared]]), 1);
+        kernel.declare(&[gpu.svm(&[0]).into_raw()]);
+        assert_eq!(count(&[[&a, &shared], [&b, &shared]]), 1);
+        assert_eq!([&a, &c, &one].map(|buffer| gpu.queue.read::<u32>(buffer)[0]), [25, 45, 16]);
+    });
+}
+
+#[test]
+fn a_pointer_past_the_end_of_one_allocation_orders_launches_on_it() {
+    with_gpu(|gpu| {
+        let kernel = gpu.kernel("kernel void k(global uint *p, int at) { p[at] = p[at] * 2 + 1; }");
+        let [first, next] = [(); 2].map(|()| gpu.svm(&[0_u32; 64]));
+        assert_eq!(first.at(64), next.ptr(), "they are neighbours in a slab");
+        together(gpu, &gpu.queue, || {
+            gpu.queue.launch(kernel.set(&[&first.at(1), &Value(62)]), 1, &[]).unwrap();
+            gpu.queue.launch(kernel.set(&[&first.at(64), &Value(-1)]), 1, &[]).unwrap();
+        });
+        assert_eq!((barriers(), first[63]), (1, 3));
+    });
+}
+
+#[test]
+fn launches_that_share_only_program_variables_or_scratch_are_ordered() {
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let counting = "global uint count; kernel void k(global uint *out) { *out = ++count; }";
+        let stacking = "kernel void k(global uint *out) { volatile uint s[99]; s[*out] = 1; *out += s[*out]; }";
+        for (source, expected) in [(counting, [1, 2]), (stacking, [1, 1])] {
+            let (kernel, out) = (gpu.kernel(source), [(); 2].map(|()| gpu.svm(&[0_u32])));
+            together(gpu, &gpu.queue, || {
+                out.iter().for_each(|out| drop(gpu.queue.launch(kernel.set(&[out]), 1, &[])));
+            });
+            assert_eq!((barriers(), [out[0][0], out[1][0]]), (1, expected));
+        }
+    });
+}
+
+#[test]
+fn a_chain_on_an_out_of_order_queue_is_one_submission() {
+    Machine::plain().on_render_node().with_gpu(|gpu| {
+        let queue = gpu.new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
+        let running = Running::start_on(gpu, &queue, &data, &[]);
+        let mut last = running.event.clone();
+        kernel.set(&[&data]);
+        (0..200).for_each(|_| last = queue.launch(&kernel, 1, &[&last]).unwrap());
+        running.finish();
+        last.wait();
+        assert_eq!(data[0], 200);
+        assert!(events("submit").len() < 20);
+    });
+}
+
+#[test]
+fn launches_run_and_end_with_no_flush_or_wait() {
+    with_gpu(|gpu| {
+        let (kernel, data) = (gpu.kernel(INCREMENT), gpu.svm(&[0]));
+        for round in 1..=3 {
+            let event = gpu.queue.launch(kernel.set(&[&data]), 1, &[]).unwrap();
+            eventually("it ends", || event.status() == CL_COMPLETE);
+            assert_eq!(data[0], round);
+            // Time for the queue's thread to fall asleep.
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    });
+}
+
+#[test]
+fn a_launch_that_waits_for_the_host_does_not_hold_back_an_earlier_event() {
+    with_gpu(|gpu| {
+        let waiting = gpu.kernel(
+            "kernel void k(global atomic_uint *go) {
+                 while (!atomic_load_explicit(go, memory_order_acquire, memory_scope_all_svm_devices)) {}
+             }",
+        );
+        let (kernel, data, go) = (gpu.kernel(INCREMENT), gpu.svm(&[0]), gpu.atomics(1));
+        let gate = gpu.user_event();
+        let first = gpu.queue.launch(kernel.set(&[&data]), 1, &[&gate]).unwrap();
+        let second = gpu.queue.launch(waiting.set(&[&go]), 1, &[]).unwrap();
+        gpu.queue.flush();
+        gate.end(CL_COMPLETE);
+        eventually("the first ends", || first.status() == CL_COMPLETE);
+        // The host gets ahead by more than it may when the GPU is making progress.
+        (0..5000).for_each(|_| drop(gpu.queue.marker(&[])));
+        go[0].store(1, Ordering::Release);
+        second.wait();
+    });
+}

@@ -1,0 +1,89 @@
+//! Work that needs longer than the render node gives a job.
+
+use crate::support::journal::events;
+use crate::support::*;
+
+/// Spends about `ticks` of the GPU's real-time counter in each work-group, so that how long it
+/// takes does not depend on the machine; then counts each work-item's visits, and records its ids.
+const SLOW: &str = "
+    kernel void k(global uint *visits, global uint *ids, ulong ticks) {
+        ulong start = __builtin_amdgcn_s_memrealtime();
+        while (__builtin_amdgcn_s_memrealtime() - start < ticks) {}
+        size_t i = get_global_linear_id();
+        visits[i]++;
+        ids[i] = get_group_id(0) + get_group_id(1) * 1000 + get_group_id(2) * 100000
+            + (get_num_groups(0) + get_local_size(0) + get_local_size(1) + get_local_size(2)) * 10000000;
+    }";
+const TICKS_PER_MS: u64 = 100_000;
+
+/// On one CPU, so that the simulator runs one work-group at a time.
+fn with_impatient_gpu(body: impl FnOnce(&Gpu)) {
+    Machine::new("gfx1010:job-timeout-ms=500").on_render_node().run_before_listing(|| {
+        // SAFETY: zeros are an empty set, and the call only reads it.
+        unsafe {
+            let mut cpus: libc::cpu_set_t = std::mem::zeroed();
+            libc::CPU_SET(libc::sched_getcpu() as usize, &mut cpus);
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&cpus), &cpus), 0);
+        }
+        body(&Gpu::open());
+    });
+}
+
+#[test]
+fn a_grid_that_needs_ten_time_outs_runs_each_group_once() {
+    with_impatient_gpu(|gpu| {
+        let (global, local) = ([101_usize, 29, 27], [2, 2, 2]);
+        let items = global.iter().product();
+        let [visits, ids] = [(); 2].map(|()| gpu.svm(&vec![0_u32; items]));
+        let (kernel, queue) = (gpu.kernel(SLOW), gpu.new_queue(CL_QUEUE_PROFILING_ENABLE));
+        kernel.set(&[&visits, &ids, &Value(TICKS_PER_MS / 2)]);
+        let event = queue.launch_grid(&kernel, &[7, 8, 9], &global, &local).unwrap();
+        event.wait();
+        assert!(visits.iter().all(|&count| count == 1));
+        for (index, &id) in ids.iter().enumerate() {
+            let item = [index % 101, index / 101 % 29, index / (101 * 29)];
+            let sizes = (0..3).map(|axis| if item[axis] == global[axis] - 1 { 1 } else { 2 });
+            let group = item[0] / 2 + item[1] / 2 * 1000 + item[2] / 2 * 100_000;
+            assert_eq!(id as usize, group + (51 + sizes.sum::<usize>()) * 10_000_000, "{item:?}");
+        }
+        let time = |name| info!(clGetEventProfilingInfo(event.0, name)).unwrap().get::<u64>();
+        let milliseconds =
+            (time(CL_PROFILING_COMMAND_END) - time(CL_PROFILING_COMMAND_START)) / 1_000_000;
+        assert!(milliseconds >= 10 * 500, "the grid took only {milliseconds} ms");
+    });
+}
+
+#[test]
+fn launches_that_turn_slow_do_not_add_up_to_the_time_out() {
+    with_impatient_gpu(|gpu| {
+        let (kernel, visits, ids) = (gpu.kernel(SLOW), gpu.svm(&[0_u32]), gpu.svm(&[0_u32]));
+        for (count, ticks) in [(300, 0), (30, 50 * TICKS_PER_MS)] {
+            kernel.set(&[&visits, &ids, &Value(ticks)]);
+            together(gpu, &gpu.queue, || {
+                (0..count).for_each(|_| drop(gpu.queue.launch(&kernel, 1, &[]).unwrap()));
+            });
+        }
+        assert_eq!(visits[0], 330);
+    });
+}
+
+#[test]
+fn a_grid_that_is_cut_short_prints_each_line_once() {
+    with_impatient_gpu(|gpu| {
+        let kernel = gpu.kernel(
+            r#"kernel void k(ulong ticks) {
+                   ulong start = __builtin_amdgcn_s_memrealtime();
+                   while (__builtin_amdgcn_s_memrealtime() - start < ticks) {}
+                   printf("group %d\n", (int)get_group_id(0));
+               }"#,
+        );
+        kernel.set(&[&Value(TICKS_PER_MS)]);
+        gpu.queue.launch_grid(&kernel, &[], &[1000], &[1]).unwrap().wait();
+        assert!(events("submit").len() > 1);
+        let output = written_to("stdout");
+        let printed = output.lines().filter_map(|line| line.strip_prefix("group ")?.parse().ok());
+        let mut groups: Vec<u32> = printed.collect();
+        groups.sort_unstable();
+        assert_eq!(groups, Vec::from_iter(0..1000));
+    });
+}
