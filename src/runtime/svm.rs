@@ -31,9 +31,9 @@ impl Context {
         // With atomics the host writes under a running kernel, which a read-only userptr might miss.
         request.is_protected =
             self.checker().is_some() && !kernels_write && grain != Grain::FineWithAtomics;
+        let address = (self.svm).allocate(&self.memory, request, grain == Grain::FineWithAtomics);
         let address =
-            (self.svm).allocate(&self.memory, request, grain == Grain::FineWithAtomics);
-        let address = address.inspect_err(|_| self.checker().map_or((), Checker::allocation_failed))?;
+            address.inspect_err(|_| self.checker().map_or((), Checker::allocation_failed))?;
         if let Some(debugger) = &self.debugger
             && let Some((allocation, _)) = self.svm.containing(address)
         {

@@ -72,7 +72,7 @@ fn a_write_to_the_hosts_heap_fails_the_launch_and_leaves_the_heap_alone() {
 
 #[test]
 fn a_freed_allocation_fails_the_launch() {
-    with_faulting_gpu(|gpu| {
+    with_faulting_render_node(|gpu| {
         let (kernel, mut table) = (gpu.kernel(READ), gpu.svm(&[null_mut()]));
         let freed = gpu.allocate::<u8>(0, MIB);
         table[0] = freed.ptr();

@@ -53,7 +53,7 @@ fn a_small_bar_is_enough() {
 
 #[test]
 fn the_unused_partitions_of_a_gfx942_are_no_gpus_and_no_errors() {
-    Machine::new("gfx942:partitioned").with_gpu(|gpu| {
+    Machine::new("gfx942:partitioned").on_render_node().with_gpu(|gpu| {
         let survey = rescl::hw::survey();
         assert!(survey.gpus.len() == 1 && survey.rejections.is_empty(), "{:?}", survey.rejections);
         assert_runs_a_kernel(gpu);

@@ -81,7 +81,7 @@ fn vram_can_be_turned_off() {
 
 #[test]
 fn system_memory_serves_while_vram_is_full() {
-    Machine::new("gfx1100:vram-mib=64").with_gpu(|gpu| {
+    Machine::new("gfx1100:vram-mib=64").on_render_node().with_gpu(|gpu| {
         let mut all: Vec<_> = (0..5).map(|_| gpu.allocate::<u32>(0, 4 * MIB)).collect();
         let heaps: Vec<_> = all.iter().map(|svm| heap_of(gpu, svm)).collect();
         assert_eq!([&heaps[0], &heaps[4]], ["vram", "gtt"]);
@@ -90,6 +90,15 @@ fn system_memory_serves_while_vram_is_full() {
         gpu.queue.run(&kernel, 1);
         all.remove(0);
         assert_eq!(heap_of(gpu, &gpu.allocate(0, 4 * MIB)), "vram");
+    });
+}
+
+#[test]
+fn system_memory_serves_when_the_kernel_has_no_vram_to_give() {
+    machine("").with_gpu(|gpu| {
+        let ioctl = if journal::uses_kfd() { "ALLOC_MEMORY_OF_GPU" } else { "GEM_CREATE" };
+        control(&std::ffi::CString::new(format!("fail {ioctl} ENOMEM")).unwrap());
+        assert_eq!(heap_of(gpu, &gpu.allocate(0, MIB)), "gtt");
     });
 }
 

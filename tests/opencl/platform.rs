@@ -201,10 +201,11 @@ fn svm_atomics_are_not_offered_without_pcie_atomics() {
 #[test]
 fn an_apu_needs_no_topology_for_svm_atomics() {
     Machine::new("gfx1151:no-kfd")
+        .on_render_node()
         .run(|| assert_eq!(svm_capabilities(), BUFFER_SVM | CL_DEVICE_SVM_ATOMICS));
 }
 
 #[test]
 fn svm_atomics_are_not_offered_without_a_topology_to_ask() {
-    Machine::new("gfx1100:no-kfd").with_gpu(assert_no_svm_atomics);
+    Machine::new("gfx1100:no-kfd").on_render_node().with_gpu(assert_no_svm_atomics);
 }
