@@ -46,7 +46,7 @@ impl Checker {
         if self.ledger.lock().live_count() >= MANY_ALLOCATIONS {
             TOLD.call_once(|| {
                 tracing::warn!(
-                    "an allocation failed; under RESCL_CHECK each can take two of the process's \
+                    "an allocation failed; under RESCL_CHECK each can take three of the process's \
                      mappings, so raise the sysctl vm.max_map_count"
                 );
             });

@@ -13,7 +13,8 @@ class Chart {
     const resident = submissions.reduce((most, { bytes }) => Math.max(most, bytes), 0);
     const live = allocated.reduce((most, [, bytes]) => Math.max(most, bytes), 0);
     const unit = 1024 ** Math.floor(Math.log2(Math.max(resident, live, 4) / 4) / 10);
-    this.step = unit * roundStep(Math.max(resident, live) / 4 / unit);
+    const units = roundStep(Math.max(resident, live) / 4 / unit);
+    this.step = unit * (units < 1000 ? units : 1024);
     this.most = Math.max(1, Math.ceil(Math.max(resident, live) / this.step)) * this.step;
     canvas.ariaLabel = `At most ${bytesText(resident)} resident and ${bytesText(live)} allocated`;
     canvas.onclick = ({ offsetX }) => {
