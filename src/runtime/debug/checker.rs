@@ -16,7 +16,7 @@ use crate::runtime::Work;
 use crate::sync::Mutex;
 
 /// Enough to come near Linux's default of 65,530 mappings.
-const MANY_ALLOCATIONS: usize = 16_000;
+const MANY_ALLOCATIONS: usize = 10_000;
 
 pub struct Checker {
     pub(super) ledger: Mutex<Ledger>,
@@ -46,7 +46,7 @@ impl Checker {
         if self.ledger.lock().live_count() >= MANY_ALLOCATIONS {
             TOLD.call_once(|| {
                 tracing::warn!(
-                    "an allocation failed; under RESCL_CHECK each can take three of the process's \
+                    "an allocation failed; under RESCL_CHECK each can take several of the process's \
                      mappings, so raise the sysctl vm.max_map_count"
                 );
             });

@@ -74,6 +74,12 @@ static inline void run(cl_kernel kernel, size_t items)
     clFinish(queue);
 }
 
+/* Holds later commands back until the gate opens; the queue then sees them all at once. */
+static inline void hold(cl_command_queue held, cl_event gate)
+{
+    require(!clEnqueueBarrierWithWaitList(held, 1, &gate, NULL), "a barrier");
+}
+
 /* The exit status. Only a twin must be right, so that a bug fails by its finding alone. */
 static inline int verdict(int is_right)
 {

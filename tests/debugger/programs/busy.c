@@ -50,11 +50,12 @@ int main(int count, char **words)
 
     /* The launches wait, so that they go in batches. */
     cl_event gate = clCreateUserEvent(context, NULL);
+    hold(queues[0], gate), hold(queues[1], gate);
     size_t items = 1;
     for (int round = 0; round < launches; round++) {
         clSetKernelArg(kernel, 1, sizeof(cl_mem), &outs[round % 2]);
         clSetKernelArg(kernel, 2, sizeof round, &round);
-        require(!clEnqueueNDRangeKernel(queues[round % 2], kernel, 1, NULL, &items, NULL, 1, &gate, NULL),
+        require(!clEnqueueNDRangeKernel(queues[round % 2], kernel, 1, NULL, &items, NULL, 0, NULL, NULL),
                 "a launch");
     }
     clSetUserEventStatus(gate, CL_COMPLETE);

@@ -42,8 +42,9 @@ int main(int count, char **words)
     show("memory", memory), show("address", address);
     clSetKernelArg(poke, 0, sizeof address, &address);
     cl_event gate = clCreateUserEvent(context, NULL);
+    hold(queue, gate);
     size_t items = 1;
-    clEnqueueNDRangeKernel(queue, innocent, 1, NULL, &items, NULL, 1, &gate, NULL);
+    clEnqueueNDRangeKernel(queue, innocent, 1, NULL, &items, NULL, 0, NULL, NULL);
     clEnqueueNDRangeKernel(queue, poke, 1, NULL, &items, NULL, 0, NULL, NULL);
     if (!strcmp(words[1], "freed"))
         clSVMFree(context, memory);

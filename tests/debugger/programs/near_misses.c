@@ -63,7 +63,7 @@ static void harmless_maps(void)
     expect(fine, 0, 6, "a map of fine-grain memory");
 
     cl_event gate = clCreateUserEvent(context, NULL);
-    clEnqueueBarrierWithWaitList(queue, 1, &gate, NULL);
+    hold(queue, gate);
     enqueue(queue, coarse, 0, NULL);
     clEnqueueSVMMap(queue, CL_FALSE, CL_MAP_WRITE, coarse, 64, 0, NULL, NULL);
     clSetUserEventStatus(gate, CL_COMPLETE);

@@ -18,9 +18,10 @@ int main(void)
     *state = 0;
     clSetKernelArgSVMPointer(kernel, 0, state);
     cl_event gate = clCreateUserEvent(context, NULL);
+    hold(queue, gate);
     size_t items = 1;
     for (int launch = 0; launch < 3; launch++)
-        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 1, &gate, NULL);
+        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
     clSetUserEventStatus(gate, CL_COMPLETE);
     clFlush(queue);
     while (*state != 1)
