@@ -74,7 +74,7 @@ static inline void run(cl_kernel kernel, size_t items)
     clFinish(queue);
 }
 
-/* Holds later commands back until the gate opens; the queue then sees them all at once. */
+/* Holds later commands back until the gate opens. If they are flushed by then, they go in one batch. */
 static inline void hold(cl_command_queue held, cl_event gate)
 {
     require(!clEnqueueBarrierWithWaitList(held, 1, &gate, NULL), "a barrier");

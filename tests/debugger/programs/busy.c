@@ -58,6 +58,7 @@ int main(int count, char **words)
         require(!clEnqueueNDRangeKernel(queues[round % 2], kernel, 1, NULL, &items, NULL, 0, NULL, NULL),
                 "a launch");
     }
+    clFlush(queues[0]), clFlush(queues[1]);
     clSetUserEventStatus(gate, CL_COMPLETE);
     require(!clFinish(queues[0]) && !clFinish(queues[1]), "the launches");
     if (!strcmp(mode, "crash"))

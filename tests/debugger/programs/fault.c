@@ -48,6 +48,7 @@ int main(int count, char **words)
     clEnqueueNDRangeKernel(queue, poke, 1, NULL, &items, NULL, 0, NULL, NULL);
     if (!strcmp(words[1], "freed"))
         clSVMFree(context, memory);
+    clFlush(queue);
     clSetUserEventStatus(gate, CL_COMPLETE);
     return clFinish(queue) != CL_OUT_OF_RESOURCES;
 }

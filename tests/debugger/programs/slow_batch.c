@@ -22,8 +22,8 @@ int main(void)
     size_t items = 1;
     for (int launch = 0; launch < 3; launch++)
         clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
-    clSetUserEventStatus(gate, CL_COMPLETE);
     clFlush(queue);
+    clSetUserEventStatus(gate, CL_COMPLETE);
     while (*state != 1)
         usleep(1000);
     /* Twenty times what the driver allows a batch. */
