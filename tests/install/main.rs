@@ -5,6 +5,7 @@ mod common;
 mod doctor;
 mod installing;
 mod selftest;
+mod settings;
 
 use std::path::Path;
 use std::process::Command;
