@@ -112,6 +112,8 @@ impl Launch {
         let declared = set.map(|set| context.svm.members(&set.allocations));
         let uses_system_svm = context.has_system_svm() && kernel.uses_system_svm != Some(false);
         let has_system_entry = uses_system_svm && set.is_some_and(|set| set.prefetch(on));
+        let lists_all = SETTINGS.all_resident && !kernel.is_the_drivers;
+        let everything = lists_all.then(|| context.svm.everything());
         let launch = Self {
             number: LAUNCHES.fetch_add(1, Ordering::Relaxed),
             code: code.clone(),
@@ -120,14 +122,13 @@ impl Launch {
             commands,
             scratch,
             printf,
-            everything: (SETTINGS.all_resident && !kernel.is_the_drivers)
-                .then(|| context.svm.everything()),
             uses_system_svm: uses_system_svm || has_system_argument,
             may_await_host: has_system_argument
                 || has_system_entry
-                || declared.as_ref().is_some_and(|set| set.share_atomics)
+                || (declared.iter().chain(&everything)).any(|set| set.share_atomics)
                 || (storage.uses.iter()).any(|used| used.allocation.shares_atomics()),
             declared,
+            everything,
             notes: None,
             storage,
         };

@@ -33,6 +33,7 @@ mod platform;
 mod programs;
 mod queues;
 mod residency;
+mod steady_state;
 mod sub_groups;
 mod svm;
 mod system_svm;
