@@ -145,6 +145,9 @@ pub trait Vm: Send + Sync {
     /// Makes a ring, whose submissions run in order.
     fn create_ring(&self) -> Result<Box<dyn Ring>>;
 
+    /// Whether the GPU has gone. The CPU's views of the kernel's memory then read as zeros.
+    fn is_unplugged(&self) -> bool;
+
     /// Reads the counter that timestamp packets write.
     fn clock(&self) -> Result<u64>;
 }

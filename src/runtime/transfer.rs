@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::Buffer;
-use crate::mm::Allocation;
+use crate::mm::{Allocation, Backing};
 
 /// Where a transfer reads or writes.
 #[derive(Clone)]
@@ -130,6 +130,12 @@ impl Transfer {
             }
         }
         false
+    }
+
+    /// Whether it reads memory that goes away with the GPU.
+    pub(super) fn reads_kernel_memory(&self) -> bool {
+        let is_the_kernels = |at: &DeviceMemory| at.allocation.block().backing == Backing::Gtt;
+        matches!(self, Self::Copy { from, .. } if from.0.memory().is_some_and(is_the_kernels))
     }
 
     /// Whether the memory of a host-pointer buffer has been unmapped or protected under it.

@@ -13,6 +13,7 @@ mod endurance;
 mod example_sweep;
 mod fuzzing;
 mod host_pointers;
+mod losses;
 mod processes;
 mod sequences;
 mod threads;

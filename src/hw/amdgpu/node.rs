@@ -5,6 +5,8 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
+use nix::errno::Errno;
+
 use super::ioctl::{DeviceFile, Plain};
 use super::uapi;
 use crate::hw::{GPU_PAGE, HostPages, Result};
@@ -29,6 +31,17 @@ impl Node {
         // SAFETY: the kernel writes at most return_size bytes, and any bits make an Answer.
         unsafe { self.call_with_addresses(request) }?;
         Ok(answer)
+    }
+
+    /// The kernel then refuses every call, even this one that leaves the GPU alone.
+    pub fn is_unplugged(&self) -> bool {
+        let answer = self.info::<u32>(uapi::INFO_ACCEL_WORKING);
+        answer.is_err_and(|error| error.errno == Errno::ENODEV)
+    }
+
+    /// How many resets have cost the GPU its video memory.
+    pub fn video_losses(&self) -> Result<u32> {
+        self.info(uapi::INFO_VRAM_LOST_COUNTER)
     }
 }
 

@@ -21,6 +21,9 @@ pub struct RenderRing {
     node: Arc<Node>,
     context_id: u32,
     reports_faults: bool,
+    /// The address space lost its video memory before this ring was made. The kernel refuses only
+    /// the submissions of contexts that are older than a reset.
+    is_born_lost: bool,
     /// The GPU writes the number of each submission that it ends here.
     fence_object: GemHandle,
     fence_view: HostPages,
@@ -31,7 +34,7 @@ pub struct RenderRing {
 }
 
 impl RenderRing {
-    pub fn new(node: Arc<Node>, reports_faults: bool) -> Result<Self, Error> {
+    pub fn new(node: Arc<Node>, reports_faults: bool, video_losses: u32) -> Result<Self, Error> {
         let fence_object = GemHandle::create(&node, GPU_PAGE, uapi::GEM_DOMAIN_GTT, 0)?;
         let mut fence_view = HostPages::reserve(GPU_PAGE as usize, 1)?;
         fence_object.show_in(&mut fence_view)?;
@@ -40,15 +43,19 @@ impl RenderRing {
             ..Default::default()
         })?;
         let context_id = uapi::reply(&created);
-        Ok(Self {
+        let mut ring = Self {
             node,
             context_id,
             reports_faults,
+            is_born_lost: false,
             fence_object,
             fence_view,
             latest: None,
             list: Vec::new(),
-        })
+        };
+        // After the context is made, so that no reset falls between the two.
+        ring.is_born_lost = ring.node.video_losses()? != video_losses;
+        Ok(ring)
     }
 
     /// Unlike a syncobj wait, WAIT_CS reports the fence's error. True if the job has ended.
@@ -116,6 +123,9 @@ impl RenderRing {
 
 impl Ring for RenderRing {
     fn submit(&mut self, submission: &Submission<'_>) -> Result<Fence, Loss> {
+        if self.is_born_lost {
+            return Err(Loss::Reset);
+        }
         self.list.clear();
         (self.list).extend(submission.resident.iter().map(|handle| uapi::BoListEntry {
             bo_handle: handle.0,

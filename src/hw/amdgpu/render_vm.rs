@@ -18,6 +18,8 @@ pub struct RenderVm {
     abilities: Abilities,
     reports_faults: bool,
     integrated: bool,
+    /// The count before any of its memory was made.
+    video_losses: u32,
     /// The kinds of access that need MTYPE_UC.
     uncached: Access,
 }
@@ -27,6 +29,7 @@ impl RenderVm {
         let node = Arc::new(Node::open(&gpu.node)?);
         let device: uapi::DeviceInfo = node.info(uapi::INFO_DEV_INFO)?;
         Ok(Self {
+            video_losses: node.video_losses()?,
             node,
             abilities: Abilities {
                 backend: Backend::Drm,
@@ -119,7 +122,12 @@ impl Vm for RenderVm {
         Ok(Box::new(RenderRing::new(
             self.node.clone(),
             self.reports_faults,
+            self.video_losses,
         )?))
+    }
+
+    fn is_unplugged(&self) -> bool {
+        self.node.is_unplugged()
     }
 
     fn clock(&self) -> Result<u64> {

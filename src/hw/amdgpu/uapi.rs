@@ -55,6 +55,7 @@ constants! {
     INFO_TIMESTAMP: u32 = 0x05;
     INFO_DEV_INFO: u32 = 0x16;
     INFO_MEMORY: u32 = 0x19;
+    INFO_VRAM_LOST_COUNTER: u32 = 0x1f;
     INFO_GPUVM_FAULT: u32 = 0x23;
 }
 

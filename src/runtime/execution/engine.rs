@@ -164,7 +164,14 @@ impl Engine {
             Work::HostTransfer(transfer) if transfer.has_lost_host_memory() => {
                 return self.lose(Loss::HostMemoryGone);
             }
-            Work::HostTransfer(transfer) => transfer.run_on_host(),
+            Work::HostTransfer(transfer) => {
+                transfer.run_on_host();
+                if transfer.reads_kernel_memory()
+                    && self.context.memory.vm(self.device).is_unplugged()
+                {
+                    return self.lose(Loss::Unplugged);
+                }
+            }
             Work::Call(call) => call(),
             _ => {}
         }

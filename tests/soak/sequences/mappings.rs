@@ -1,10 +1,11 @@
 //! Steps in which the host reads and writes memory itself.
 
+use std::fs::File;
 use std::ops::Range;
 use std::slice;
 
 use super::memory::{Access, Kind, Name, Place, compare};
-use super::order::{Events, Id, Step, command};
+use super::order::{Events, Id, Setback, Step, command};
 use super::sequence::Sequence;
 use crate::support::*;
 
@@ -91,7 +92,7 @@ impl Sequence {
         let mapped = unsafe { slice::from_raw_parts_mut(pointer, part.len()) };
         let mut written = 0..part.len();
         if flags != CL_MAP_WRITE_INVALIDATE_REGION {
-            compare(&format!("mapping {command}"), mapped, self.model(&place, &part));
+            compare_view(&format!("mapping {command}"), mapped, self.model(&place, &part))?;
             written = self.any_part(part.len());
         }
         if access.writes {
@@ -125,9 +126,24 @@ impl Sequence {
         eprintln!("  the host reads and writes {part:?} of {place}");
         // SAFETY: the allocation is live, and every command that uses these bytes has completed.
         let bytes = unsafe { slice::from_raw_parts_mut(pointer.add(part.start), part.len()) };
-        compare("fine-grain memory", bytes, self.model(&place, &part));
+        compare_view("fine-grain memory", bytes, self.model(&place, &part))?;
         self.random.fill(bytes);
         self.model(&place, &part).copy_from_slice(bytes);
         Ok(())
     }
+}
+
+/// An unplug turns what the host has mapped to zeros, and no call is there to report it.
+#[track_caller]
+fn compare_view(what: &str, view: &[u8], expected: &[u8]) -> Step {
+    let view = view.to_vec();
+    let is_unplugged = || {
+        let node = File::open("/dev/dri/renderD128");
+        node.is_err_and(|error| error.raw_os_error() == Some(libc::ENODEV))
+    };
+    if view != expected && is_unplugged() {
+        return Err(Setback::Lost);
+    }
+    compare(what, &view, expected);
+    Ok(())
 }

@@ -10,6 +10,8 @@ use crate::hw::{BoHandle, BufferObject, GpuAddress, HostPages, Result};
 
 pub const UNCACHED: u32 = uapi::IOC_ALLOC_MEM_FLAGS_COHERENT | uapi::IOC_ALLOC_MEM_FLAGS_UNCACHED;
 
+const RELEASE_RETRIES: usize = 16;
+
 pub struct Object {
     device: &'static Device,
     pub handle: u64,
@@ -98,15 +100,17 @@ impl BufferObject for Object {
 impl Drop for Object {
     fn drop(&mut self) {
         // The kernel frees nothing that is mapped, and a mapping left behind would block its
-        // addresses, so a shortage of memory gets more tries.
-        let release = || {
-            if self.is_mapped.load(Ordering::Relaxed) {
-                self.set_mapped(false)?;
-            }
+        // addresses, so a shortage of memory gets more tries. Only freeing tells the state: a call that was interrupted and then failed may have done
+        // its work.
+        let release = |is_mapped: bool| {
+            let _ = is_mapped.then(|| self.unmap());
             let handle = self.handle;
             self.device.kfd.call(uapi::Free { handle }).map(drop)
         };
-        if let Err(error) = release().or_else(|_| release()).or_else(|_| release()) {
+        let first = release(self.is_mapped.load(Ordering::Relaxed));
+        if let Err(error) =
+            (0..RELEASE_RETRIES).fold(first, |outcome, _| outcome.or_else(|_| release(true)))
+        {
             tracing::debug!("freeing KFD object {:#x}: {error}", self.handle);
         }
     }

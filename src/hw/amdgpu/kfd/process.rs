@@ -16,7 +16,6 @@ use super::memory::OwnMemory;
 use super::{TopologyNode, uapi};
 use crate::hw::amdgpu::ioctl::DeviceFile;
 use crate::hw::amdgpu::node::Node;
-use crate::hw::amdgpu::uapi::INFO_TIMESTAMP;
 use crate::hw::{Error, Gpu, GpuAddress, Loss, NoSystemSvm, Result};
 use crate::sync::Mutex;
 
@@ -144,11 +143,11 @@ impl Access {
         }))
     }
 
-    /// No event tells of an unplug, but the render node refuses every call after one.
+    /// No event tells of an unplug, so this asks the render node.
     pub fn check_plugged_in(&self) -> std::result::Result<(), Loss> {
-        match self.device.node.info::<u64>(INFO_TIMESTAMP) {
-            Err(error) if error.errno == Errno::ENODEV => Err(self.stop(Loss::Unplugged)),
-            _ => Ok(()),
+        match self.device.node.is_unplugged() {
+            true => Err(self.stop(Loss::Unplugged)),
+            false => Ok(()),
         }
     }
 }

@@ -128,6 +128,10 @@ impl Vm for KfdVm {
         Ok(Box::new(UserQueue::new(self.access, self.family)?))
     }
 
+    fn is_unplugged(&self) -> bool {
+        self.access.check_plugged_in().is_err()
+    }
+
     fn clock(&self) -> Result<u64> {
         self.access.device.node.info(INFO_TIMESTAMP)
     }
