@@ -1,6 +1,8 @@
 /* clSVMAlloc plus clSVMFree of 256 bytes, beside malloc plus free. */
 #include "harness.h"
 
+#include <dlfcn.h>
+
 enum { BYTES = 256, BATCHES = 9 };
 
 /* Keeps the compiler from removing a pair. */
@@ -19,11 +21,13 @@ static struct times time_svm(size_t count)
 
 static struct times time_malloc(size_t count)
 {
+    /* The simulator wraps free, which would flatter the driver. */
+    void (*glibc_free)(void *) = (void (*)(void *))dlsym(dlopen("libc.so.6", RTLD_LAZY), "free");
     struct times start = now();
     for (size_t i = 0; i < count; i++) {
         if (!(pointer = malloc(BYTES)))
             die("malloc fails");
-        free(pointer);
+        glibc_free(pointer);
     }
     return since(start);
 }

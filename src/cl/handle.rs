@@ -28,6 +28,7 @@ macro_rules! kinds {
         impl Kind for $type {
             const TAG: [u8; 8] = *$tag;
 
+            #[cold]
             fn invalid(handle: *mut c_void) -> Error {
                 error!($code, "{handle:p} is not a live {} of this driver", $noun)
             }
@@ -137,6 +138,7 @@ impl<T: Kind> Handle<T> {
         self.0.is_null()
     }
 
+    #[inline(always)]
     fn object(&self) -> Result<&Object<T>> {
         let object = self.0.cast_const().cast::<Object<T>>();
         // SAFETY: every ICD's handles start with a table pointer; ours go on with the tag, and
@@ -152,19 +154,24 @@ impl<T: Kind> Handle<T> {
     }
 
     /// With no counting, for a call that runs no callback.
+    #[inline(always)]
     pub fn borrow(&self) -> Result<&T> {
         let object = self.object()?;
         if object.is_inherited() {
-            let reason = format!(
-                "{:p} belongs to the process that this one forked from",
-                self.0
-            );
-            return Err(Error {
-                reason,
-                ..T::invalid(self.0)
-            });
+            return Err(self.inherited());
         }
         Ok(&object.value)
+    }
+
+    #[cold]
+    fn inherited(&self) -> Error {
+        Error {
+            reason: format!(
+                "{:p} belongs to the process that this one forked from",
+                self.0
+            ),
+            ..T::invalid(self.0)
+        }
     }
 
     pub fn get(&self) -> Result<Ref<T>> {

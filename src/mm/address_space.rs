@@ -8,6 +8,7 @@ use nix::errno::Errno;
 
 use super::block::{Addresses, Holdings, Quarantine};
 use super::ranges::RangeAllocator;
+use super::slab::Class;
 use super::{Allocation, Backing, Block, Error, Result};
 use crate::hw::{
     self, Access, Backend, BufferObject, GpuAddress, HostPages, Mapping, Placement, Vm, page_size,
@@ -107,10 +108,9 @@ impl AddressSpace {
         (self.vms.iter()).any(|vm| vm.abilities().xnack == Some(true))
     }
 
-    /// Whether the request goes in a slab.
-    pub(super) fn packs(&self, request: &Request) -> bool {
-        const SMALLEST_PAGE: usize = hw::GPU_PAGE as usize;
-        request.size < LARGE && request.alignment <= SMALLEST_PAGE && self.exact.is_none()
+    /// `None` unless the request goes in a slab.
+    pub(super) fn slab_class(&self, request: &Request) -> Option<Class> {
+        Class::of(request.purpose, request.size, request.alignment).filter(|_| self.exact.is_none())
     }
 
     /// An allocation with a block to itself.

@@ -35,7 +35,7 @@ impl Registry {
             let index = SlabIndex {
                 start,
                 end: start + slab.block.size as u64,
-                slot_size: slab.slot_size as u32,
+                slot_size: slab.class.slot_size as u32,
                 slots: Vec::new(),
                 occupied: 0,
             };
@@ -50,25 +50,25 @@ impl Registry {
         index.occupied += 1;
     }
 
-    /// Takes out the allocation that starts at `address`. `restore` or `release` must follow.
-    pub fn lend(&mut self, address: u64) -> Option<Arc<Allocation>> {
-        match self.slab_at(address) {
-            Some(position) => {
-                let index = &mut self.slabs[position];
-                let slot = index.slot_of(address);
-                (index.slots.get_mut(slot)?).take_if(|held| held.address().0 == address)
-            }
-            None => self.alone.remove(&address),
-        }
+    /// Takes out the allocation that starts at `address`, and gives its slot's number too.
+    /// `restore` or `release` must follow.
+    #[inline]
+    pub fn lend(&mut self, address: u64) -> Option<(Arc<Allocation>, usize)> {
+        let Some(position) = self.slab_at(address) else {
+            return self.alone.remove(&address).zip(Some(0));
+        };
+        let index = &mut self.slabs[position];
+        let slot = index.slot_of(address);
+        let held = index.slots.get_mut(slot)?;
+        held.take_if(|held| held.address().0 == address)
+            .zip(Some(slot))
     }
 
     /// Puts an allocation back that was lent from a slab.
-    pub fn restore(&mut self, allocation: Arc<Allocation>) {
-        let address = allocation.address().0;
-        let position = self.slab_at(address).expect("a lent slot keeps its index");
-        let index = &mut self.slabs[position];
-        let slot = index.slot_of(address);
-        index.slots[slot] = Some(allocation);
+    #[inline]
+    pub fn restore(&mut self, allocation: Arc<Allocation>, slot: usize) {
+        let position = self.slab_at(allocation.address().0);
+        self.slabs[position.expect("a lent slot keeps its index")].slots[slot] = Some(allocation);
     }
 
     /// Gives up a lent allocation for good.
@@ -96,6 +96,7 @@ impl Registry {
         packed.chain(self.alone.values())
     }
 
+    #[inline]
     fn slab_at(&self, address: u64) -> Option<usize> {
         let position = self.slabs.partition_point(|index| index.end <= address);
         (self.slabs.get(position)?.start <= address).then_some(position)

@@ -3,7 +3,9 @@
 
 use std::sync::{Arc, Weak};
 
-use super::{AddressSpace, Allocation, Block, Request, Result};
+use super::address_space::LARGE;
+use super::{AddressSpace, Allocation, Block, Purpose, Request, Result};
+use crate::hw::GPU_PAGE;
 use crate::sync::Mutex;
 
 /// Every slot's size and alignment is a multiple of this.
@@ -16,7 +18,7 @@ const SIZES: usize = 48;
 /// A block of equal slots. It goes with the last allocation in it, unless it is its pool's newest.
 pub struct Slab {
     pub block: Arc<Block>,
-    pub slot_size: usize,
+    pub class: Class,
     vacancies: Mutex<Vacancies>,
 }
 
@@ -34,8 +36,8 @@ impl Slab {
             return Some(offset as usize);
         }
         let offset = vacancies.never_used_from;
-        (offset + self.slot_size <= self.block.size).then(|| {
-            vacancies.never_used_from += self.slot_size;
+        (offset + self.class.slot_size <= self.block.size).then(|| {
+            vacancies.never_used_from += self.class.slot_size;
             offset
         })
     }
@@ -56,21 +58,25 @@ pub struct Pool {
 #[derive(Clone, Copy)]
 pub struct Class {
     pub pool: usize,
-    slot_size: usize,
+    pub slot_size: usize,
 }
 
 impl Class {
-    /// For a request that the address space packs.
-    pub fn of(request: &Request) -> Self {
-        let mask = request.alignment.max(GRANULE) - 1;
-        let size = (request.size + mask) & !mask;
+    /// `None` for what is too large, or too strictly aligned, for a slab.
+    #[inline]
+    pub fn of(purpose: Purpose, size: usize, alignment: usize) -> Option<Self> {
+        if size >= LARGE || alignment > GPU_PAGE as usize {
+            return None;
+        }
+        let mask = alignment.max(GRANULE) - 1;
+        let size = (size + mask) & !mask;
         let shift = ((size - 1).ilog2() - 2).max(GRANULE.ilog2());
         let steps = ((size - 1) >> shift) + 1;
         let rank = (shift - GRANULE.ilog2()) as usize * 4 + steps - 1;
-        Self {
-            pool: request.purpose as usize * SIZES + rank,
+        Some(Self {
+            pool: purpose as usize * SIZES + rank,
             slot_size: steps << shift,
-        }
+        })
     }
 }
 
@@ -78,15 +84,19 @@ impl Class {
 pub struct Pools(Vec<Pool>);
 
 impl Pools {
-    pub fn allocate(&mut self, space: &AddressSpace, request: Request) -> Result<Allocation> {
-        let class = Class::of(&request);
+    pub fn allocate(
+        &mut self,
+        space: &AddressSpace,
+        request: Request,
+        class: Class,
+    ) -> Result<Allocation> {
         if self.0.len() <= class.pool {
             self.0.resize_with(class.pool + 1, Pool::default);
         }
         let pool = &mut self.0[class.pool];
         let (slab, offset) = match pool.vacancy() {
             Some(found) => found,
-            None => pool.grow(space, request, class.slot_size)?,
+            None => pool.grow(space, request, class)?,
         };
         let purpose = Some(request.purpose);
         let mut allocation = Allocation::new(slab.block.clone(), offset, request.size, purpose);
@@ -112,14 +122,14 @@ impl Pool {
         &mut self,
         space: &AddressSpace,
         request: Request,
-        slot_size: usize,
+        class: Class,
     ) -> Result<(Arc<Slab>, usize)> {
         let slabs = self.all.iter().filter_map(Weak::upgrade);
         let so_far: usize = slabs.map(|slab| slab.block.size).sum();
-        let size = (so_far.clamp(SMALLEST_SLAB, LARGEST_SLAB)).next_multiple_of(slot_size);
+        let size = (so_far.clamp(SMALLEST_SLAB, LARGEST_SLAB)).next_multiple_of(class.slot_size);
         let slab = Arc::new(Slab {
             block: Arc::new(space.block(Request { size, ..request })?),
-            slot_size,
+            class,
             vacancies: Mutex::default(),
         });
         self.all.push(Arc::downgrade(&slab));
@@ -135,9 +145,9 @@ pub struct BufferHeap(Mutex<Pools>);
 
 impl BufferHeap {
     pub fn allocate(&self, space: &AddressSpace, request: Request) -> Result<Arc<Allocation>> {
-        match space.packs(&request) {
-            true => self.0.lock().allocate(space, request),
-            false => space.allocate_alone(request),
+        match space.slab_class(&request) {
+            Some(class) => self.0.lock().allocate(space, request, class),
+            None => space.allocate_alone(request),
         }
         .map(Arc::new)
     }

@@ -9,7 +9,7 @@ use super::registry::Registry;
 use super::slab::{Class, Pools};
 use super::{AddressSpace, Allocation, Members, PointerSet, Purpose, Request, Result};
 use crate::hw::GpuAddress;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, MutexGuard};
 
 /// Freed slots of one class that are kept ready to be handed out again.
 const SPARES: usize = 16;
@@ -23,8 +23,8 @@ pub struct SvmHeap(Mutex<State>);
 struct State {
     registry: Registry,
     pools: Pools,
-    /// By pool. The registry has lent them out.
-    spares: Vec<Vec<Arc<Allocation>>>,
+    /// By pool, each with its slot's number. The registry has lent them out.
+    spares: Vec<Vec<(Arc<Allocation>, usize)>>,
     /// The sets that hold their members.
     holding_sets: Vec<Weak<PointerSet>>,
     everything: Option<Arc<Members>>,
@@ -32,6 +32,23 @@ struct State {
 }
 
 impl SvmHeap {
+    /// The quick way to allocate: a slot of the right size that was freed lately, if there is one.
+    #[inline]
+    pub fn reuse(
+        &self,
+        (purpose, size, alignment): (Purpose, usize, usize),
+        shares_atomics: bool,
+    ) -> Option<GpuAddress> {
+        let class = Class::of(purpose, size, alignment)?;
+        let state = &mut *self.0.lock();
+        let (spare, slot) = state.spares.get_mut(class.pool)?.pop()?;
+        let address = spare.address();
+        spare.assign(size, shares_atomics);
+        state.registry.restore(spare, slot);
+        state.everything = None;
+        Some(address)
+    }
+
     /// Gives the address, which is the same for the host and every device.
     pub fn allocate(
         &self,
@@ -39,18 +56,12 @@ impl SvmHeap {
         request: Request,
         shares_atomics: bool,
     ) -> Result<GpuAddress> {
-        let alone = (!space.packs(&request)).then(|| space.allocate_alone(request));
+        let allocation = match space.slab_class(&request) {
+            Some(class) => self.0.lock().pools.allocate(space, request, class),
+            None => space.allocate_alone(request),
+        }?;
         let state = &mut *self.0.lock();
         state.everything = None;
-        if alone.is_none()
-            && let Some(spare) = (state.spares.get_mut(Class::of(&request).pool)).and_then(Vec::pop)
-        {
-            let address = spare.address();
-            spare.assign(request.size, shares_atomics);
-            state.registry.restore(spare);
-            return Ok(address);
-        }
-        let allocation = alone.unwrap_or_else(|| state.pools.allocate(space, request))?;
         let address = allocation.address();
         allocation.assign(request.size, shares_atomics);
         state.registry.insert(Arc::new(allocation));
@@ -59,9 +70,10 @@ impl SvmHeap {
 
     /// Takes the allocation that starts at `address` out of the heap and of every set. False if
     /// there is none. Its memory stays until the commands that hold it have ended.
+    #[inline]
     pub fn free(&self, address: GpuAddress) -> bool {
         let mut state = self.0.lock();
-        let Some(allocation) = state.registry.lend(address.0) else {
+        let Some((allocation, slot)) = state.registry.lend(address.0) else {
             return false;
         };
         let purpose = allocation.purpose().expect("SVM has a purpose");
@@ -70,19 +82,10 @@ impl SvmHeap {
         }
         (state.recently_freed).push_back((allocation.addresses(), purpose));
         state.everything = None;
-        let Some(allocation) = state.keep_as_spare(allocation, purpose) else {
-            return true;
-        };
-        allocation.retire();
-        state.registry.release(&allocation);
-        if Arc::weak_count(&allocation) > 0 {
-            for set in state.holding_sets.drain(..).filter_map(|set| set.upgrade()) {
-                *set.members.lock() = None;
-            }
+        match state.spares_that_take(&allocation) {
+            Some(spares) => spares.push((allocation, slot)),
+            None => retire(state, allocation),
         }
-        // Unmapping takes system calls.
-        drop(state);
-        drop(allocation);
         true
     }
 
@@ -140,38 +143,34 @@ impl SvmHeap {
     }
 }
 
+#[inline(never)]
+fn retire(mut state: MutexGuard<'_, State>, allocation: Arc<Allocation>) {
+    allocation.retire();
+    state.registry.release(&allocation);
+    if Arc::weak_count(&allocation) > 0 {
+        for set in state.holding_sets.drain(..).filter_map(|set| set.upgrade()) {
+            *set.members.lock() = None;
+        }
+    }
+    // Unmapping takes system calls.
+    drop(state);
+    drop(allocation);
+}
+
 impl State {
-    /// Gives the allocation back if it cannot be kept.
-    fn keep_as_spare(
+    #[inline]
+    fn spares_that_take(
         &mut self,
-        allocation: Arc<Allocation>,
-        purpose: Purpose,
-    ) -> Option<Arc<Allocation>> {
+        allocation: &Arc<Allocation>,
+    ) -> Option<&mut Vec<(Arc<Allocation>, usize)>> {
         // New references come only from the registry, and so from under the heap's lock.
-        let is_unused = Arc::strong_count(&allocation) == 1 && Arc::weak_count(&allocation) == 0;
+        let is_unused = Arc::strong_count(allocation) == 1 && Arc::weak_count(allocation) == 0;
         fence(Ordering::Acquire);
-        let Some(slab) = allocation
-            .slab
-            .as_ref()
-            .filter(|_| is_unused && allocation.is_blank())
-        else {
-            return Some(allocation);
-        };
-        let Class { pool, .. } = Class::of(&Request {
-            purpose,
-            size: slab.slot_size,
-            alignment: 1,
-            may_mirror: false,
-            is_protected: false,
-        });
-        if self.spares.len() <= pool {
-            self.spares.resize_with(pool + 1, Vec::new);
+        let slab = (allocation.slab.as_ref()).filter(|_| is_unused && allocation.is_blank())?;
+        if self.spares.len() <= slab.class.pool {
+            self.spares.resize_with(slab.class.pool + 1, Vec::new);
         }
-        if self.spares[pool].len() == SPARES {
-            return Some(allocation);
-        }
-        self.spares[pool].push(allocation);
-        None
+        Some(&mut self.spares[slab.class.pool]).filter(|spares| spares.len() < SPARES)
     }
 
     fn watch(&mut self, set: &Arc<PointerSet>) {
@@ -242,7 +241,9 @@ mod tests {
             for step in steps {
                 match step {
                     Step::Allocate(size, log) => {
-                        let start = heap.allocate(&space, request(size, 1 << log), false).unwrap().0;
+                        let reused = heap.reuse((Purpose::FineSvm, size, 1 << log), false);
+                        let fresh = || heap.allocate(&space, request(size, 1 << log), false).unwrap();
+                        let start = reused.unwrap_or_else(fresh).0;
                         prop_assert_eq!(start % (1 << log), 0);
                         let mut taken = live.iter().cloned().chain(held.iter().map(|a| a.addresses()));
                         let end = start + size as u64;
@@ -298,7 +299,9 @@ mod tests {
                 let (start, size) = *which.get(&all);
                 expected.remove(&start);
                 heap.free(GpuAddress(start));
-                allocate(&(size as usize));
+                if heap.reuse((Purpose::FineSvm, size as usize, 1), false).is_none() {
+                    allocate(&(size as usize));
+                }
             }
             let members = heap.members(&set);
             let starts = members.allocations.iter().map(|allocation| allocation.address().0);

@@ -13,6 +13,16 @@ pub struct Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+impl Error {
+    /// Out of line, so that the checks of a call that succeeds cost little.
+    #[cold]
+    #[inline(never)]
+    pub fn new(code: cl_int, name: &'static str, reason: fmt::Arguments<'_>) -> Self {
+        let reason = reason.to_string();
+        Self { code, name, reason }
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.name, self.reason)
@@ -22,11 +32,11 @@ impl fmt::Display for Error {
 /// Makes an [`Error`] from a code's name and a formatted reason.
 macro_rules! error {
     ($code:ident, $($reason:tt)+) => {
-        $crate::runtime::Error {
-            code: opencl_sys::$code,
-            name: stringify!($code),
-            reason: format!($($reason)+),
-        }
+        $crate::runtime::Error::new(
+            opencl_sys::$code,
+            stringify!($code),
+            format_args!($($reason)+),
+        )
     };
 }
 

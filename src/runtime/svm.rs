@@ -16,6 +16,7 @@ pub enum Grain {
 
 impl Context {
     /// Returns the address, which is the same for the host and every device.
+    #[inline]
     pub fn svm_allocate(
         &self,
         size: usize,
@@ -27,11 +28,25 @@ impl Context {
             Grain::Coarse => Purpose::CoarseSvm,
             Grain::Fine | Grain::FineWithAtomics => Purpose::FineSvm,
         };
+        let (wish, has_atomics) = ((purpose, size, alignment), grain == Grain::FineWithAtomics);
+        // A debugger's allocations are never kept for reuse.
+        match self.svm.reuse(wish, has_atomics) {
+            Some(address) => Ok(address.0 as usize),
+            None => self.svm_allocate_anew(wish, has_atomics, kernels_write),
+        }
+    }
+
+    #[inline(never)]
+    fn svm_allocate_anew(
+        &self,
+        (purpose, size, alignment): (Purpose, usize, usize),
+        has_atomics: bool,
+        kernels_write: bool,
+    ) -> Result<usize> {
         let mut request = self.request(purpose, size, alignment);
         // With atomics the host writes under a running kernel, which a read-only userptr might miss.
-        request.is_protected =
-            self.checker().is_some() && !kernels_write && grain != Grain::FineWithAtomics;
-        let address = (self.svm).allocate(&self.memory, request, grain == Grain::FineWithAtomics);
+        request.is_protected = self.checker().is_some() && !kernels_write && !has_atomics;
+        let address = self.svm.allocate(&self.memory, request, has_atomics);
         let address =
             address.inspect_err(|_| self.checker().map_or((), Checker::allocation_failed))?;
         if let Some(debugger) = &self.debugger
@@ -44,6 +59,7 @@ impl Context {
 
     /// The memory stays mapped until the commands that use it have ended. `call` is
     /// from `call_stack`.
+    #[inline]
     pub fn svm_free(&self, address: usize, call: &Stack) {
         let address = GpuAddress(address as u64);
         if address == GpuAddress(0) {
