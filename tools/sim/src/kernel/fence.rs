@@ -37,15 +37,34 @@ impl Deadline {
         Self(Some(monotonic_time() + time))
     }
 
-    /// An absolute time; a negative one never comes (amdgpu_gem_timeout).
+    /// An absolute time; a negative one never comes. The wait is rounded down to the kernel's
+    /// ticks (amdgpu_gem_timeout).
     pub fn amdgpu(nanoseconds: u64) -> Self {
-        Self((nanoseconds.cast_signed() >= 0).then(|| Duration::from_nanos(nanoseconds)))
+        if nanoseconds.cast_signed() < 0 {
+            return Self::NEVER;
+        }
+        let (now, tick) = (monotonic_time(), tick_nanoseconds());
+        let left = nanoseconds.saturating_sub(now.as_nanos() as u64);
+        Self(Some(now + Duration::from_nanos(left / tick * tick)))
     }
 
     /// An absolute time; a negative one has passed (drm_timeout_abs_to_jiffies).
     pub fn drm(nanoseconds: i64) -> Self {
-        Self::amdgpu(nanoseconds.max(0).cast_unsigned())
+        Self(Some(Duration::from_nanos(
+            nanoseconds.max(0).cast_unsigned(),
+        )))
     }
+}
+
+/// The host kernel's, as a driver that asks for it must get the same answer.
+fn tick_nanoseconds() -> u64 {
+    let mut tick = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 1,
+    };
+    // SAFETY: the call only writes `tick`.
+    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick) };
+    tick.tv_nsec as u64
 }
 
 /// The wait queue of all fences and syncobjs.
