@@ -165,8 +165,8 @@ pub(super) fn clEnqueueMapBuffer(
         buffer.check_host_writes()?;
     }
     let memory = buffer.runtime.memory(offset);
-    let prepared = enqueue.queue.runtime.prepare_map(memory, size, access)?;
-    enqueue.change_maps(CL_COMMAND_MAP_BUFFER, prepared)?;
+    let work = enqueue.queue.runtime.prepare_map(memory, size, access)?;
+    enqueue.submit(CL_COMMAND_MAP_BUFFER, work)?;
     let address = buffer.runtime.host_address() + offset;
     buffer.maps.lock().push(address);
     Ok(Address(address))
@@ -191,10 +191,10 @@ pub(super) fn clEnqueueUnmapMemObject(
         )
     })?;
     let memory = (buffer.runtime).memory(mapped.0 - buffer.runtime.host_address());
-    let prepared = enqueue.queue.runtime.prepare_unmap(memory)?;
+    let work = enqueue.queue.runtime.prepare_unmap(memory)?;
     maps.swap_remove(index);
     drop(maps);
-    enqueue.change_maps(CL_COMMAND_UNMAP_MEM_OBJECT, prepared)
+    enqueue.submit(CL_COMMAND_UNMAP_MEM_OBJECT, work)
 }
 
 pub(super) fn check_migration_flags(flags: cl_mem_migration_flags) -> Result<()> {

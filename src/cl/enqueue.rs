@@ -3,7 +3,7 @@
 use super::event::events_of;
 use super::handle::lookup_all;
 use super::prelude::*;
-use crate::runtime::{MapChange, Order, Transfer, Work};
+use crate::runtime::{Order, Transfer, Work};
 
 pub(super) struct Enqueue {
     pub queue: Ref<Queue>,
@@ -62,14 +62,6 @@ impl Enqueue {
     pub fn transfer(self, command: cl_command_type, transfer: Transfer) -> Result<()> {
         let work = self.queue.runtime.prepare_transfer(transfer)?;
         self.submit(command, work)
-    }
-
-    pub fn change_maps(
-        self,
-        command: cl_command_type,
-        (work, change): (Work, MapChange),
-    ) -> Result<()> {
-        self.submit(command, work).map(|()| change.commit())
     }
 
     pub fn submit(self, command: cl_command_type, work: Work) -> Result<()> {

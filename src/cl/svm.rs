@@ -160,8 +160,8 @@ pub(super) fn clEnqueueSVMMap(
     let Some(memory) = place.memory().cloned() else {
         return enqueue.submit(CL_COMMAND_SVM_MAP, Work::Nothing);
     };
-    let prepared = enqueue.queue.runtime.prepare_map(memory, size, access)?;
-    enqueue.change_maps(CL_COMMAND_SVM_MAP, prepared)
+    let work = enqueue.queue.runtime.prepare_map(memory, size, access)?;
+    enqueue.submit(CL_COMMAND_SVM_MAP, work)
 }
 
 pub(super) fn clEnqueueSVMUnmap(
@@ -175,8 +175,8 @@ pub(super) fn clEnqueueSVMUnmap(
     let Some(memory) = enqueue.svm(pointer, 0)?.memory().cloned() else {
         return enqueue.submit(CL_COMMAND_SVM_UNMAP, Work::Nothing);
     };
-    let prepared = enqueue.queue.runtime.prepare_unmap(memory)?;
-    enqueue.change_maps(CL_COMMAND_SVM_UNMAP, prepared)
+    let work = enqueue.queue.runtime.prepare_unmap(memory)?;
+    enqueue.submit(CL_COMMAND_SVM_UNMAP, work)
 }
 
 /// An SVM allocation stays where it was placed. For system memory this is a hint.

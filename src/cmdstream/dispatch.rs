@@ -146,12 +146,16 @@ impl Encoder {
         let rsrc2 = COMPUTE_PGM_RSRC2(program.rsrc[1])
             .scratch_en(dispatch.scratch.is_some())
             .lds_size(dispatch.lds_bytes.div_ceil(family.lds_granule));
-        let (base, layout) = dispatch.scratch.unzip();
-        let scratch_ring = layout.map(|layout| layout.register()).unwrap_or_default();
+        // Earlier waves may still be using the scratch buffer, so a launch with none leaves it be.
+        let (scratch_base, scratch_ring) = match (dispatch.scratch, self.bound) {
+            (Some((base, layout)), _) => (base, layout.register()),
+            (None, Some(bound)) => (bound.scratch_base, COMPUTE_TMPRING_SIZE(bound.scratch_ring)),
+            (None, None) => Default::default(),
+        };
         let state = ProgramState {
             entry: dispatch.entry,
             rsrc: [rsrc1.0, rsrc2.0, program.rsrc[2]],
-            scratch_base: base.unwrap_or_default(),
+            scratch_base,
             scratch_ring: scratch_ring.0,
             limits: limits.0,
         };

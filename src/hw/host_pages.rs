@@ -27,22 +27,25 @@ pub struct HostPages {
 impl HostPages {
     /// Addresses with no memory behind them. `alignment` is a power of two.
     pub fn reserve(size: usize, alignment: usize) -> Result<Self> {
-        Self::map(size, alignment, ProtFlags::PROT_NONE)
+        Self::map(size, alignment, ProtFlags::PROT_NONE, MapFlags::empty())
     }
 
     /// Zeroed memory. With `sealed`, the pages on each side are inaccessible, which keeps a GPU
     /// that resolves faults off them, but costs two of the process's limited mappings.
-    pub fn anonymous(size: usize, alignment: usize, sealed: bool) -> Result<Self> {
+    /// Little of `sparse` memory may ever be touched, so it need not all fit in RAM.
+    pub fn anonymous(size: usize, alignment: usize, sealed: bool, sparse: bool) -> Result<Self> {
+        let mut flags = MapFlags::empty();
+        flags.set(MapFlags::MAP_NORESERVE, sparse);
         if !sealed {
-            return Self::map(size, alignment, READ_WRITE);
+            return Self::map(size, alignment, READ_WRITE, flags);
         }
-        let pages = Self::reserve(size, alignment)?;
+        let pages = Self::map(size, alignment, ProtFlags::PROT_NONE, flags)?;
         // SAFETY: the pages are new, and nothing uses them.
         unsafe { mprotect(pointer(pages.start()), pages.size(), READ_WRITE) }.map_err(refused)?;
         Ok(pages)
     }
 
-    fn map(size: usize, alignment: usize, protection: ProtFlags) -> Result<Self> {
+    fn map(size: usize, alignment: usize, protection: ProtFlags, flags: MapFlags) -> Result<Self> {
         let (page, too_large) = (page_size(), refused(Errno::ENOMEM));
         let usable_size = size.checked_next_multiple_of(page).filter(|&size| size > 0);
         let usable_size = usable_size.ok_or(too_large)?;
@@ -51,7 +54,8 @@ impl HostPages {
             .and_then(NonZeroUsize::new)
             .ok_or(too_large)?;
         // SAFETY: a new mapping at an address of the kernel's choice overlaps nothing.
-        let start = unsafe { mmap_anonymous(None, whole_size, protection, MapFlags::MAP_PRIVATE) };
+        let start =
+            unsafe { mmap_anonymous(None, whole_size, protection, MapFlags::MAP_PRIVATE | flags) };
         let start = start.map_err(refused)?.expose_provenance().get();
         let aligned = (start + page).next_multiple_of(alignment);
         Ok(Self {

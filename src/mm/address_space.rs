@@ -164,7 +164,12 @@ impl AddressSpace {
         });
         let pages = match backing {
             Backing::Gtt => HostPages::reserve(size, alignment),
-            _ => HostPages::anonymous(size, alignment, self.resolves_faults()),
+            _ => HostPages::anonymous(
+                size,
+                alignment,
+                self.resolves_faults(),
+                backing == Backing::Video,
+            ),
         };
         let mut pages = pages.map_err(|_| Error::HostMemory(size))?;
         let host_address = pages.start();

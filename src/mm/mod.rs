@@ -21,6 +21,7 @@ pub use address_space::{AddressSpace, Purpose, Request, VideoBudget};
 pub use allocation::Allocation;
 pub use block::{Backing, Block};
 pub use dossier::Dossier;
+pub use host_maps::MapId;
 pub use pointer_set::{Members, PointerSet};
 pub use process_memory::{Protection, is_mapped, protection_of};
 pub use residency::{Reason, ResidencyList};

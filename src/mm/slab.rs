@@ -84,6 +84,15 @@ impl Class {
 pub struct Pools(Vec<Pool>);
 
 impl Pools {
+    /// Whether its pool keeps the slab anyway.
+    pub fn is_current(&self, slab: &Arc<Slab>) -> bool {
+        let current = self
+            .0
+            .get(slab.class.pool)
+            .and_then(|pool| pool.current.as_ref());
+        current.is_some_and(|current| Arc::ptr_eq(current, slab))
+    }
+
     pub fn allocate(
         &mut self,
         space: &AddressSpace,

@@ -167,6 +167,10 @@ impl State {
         let is_unused = Arc::strong_count(allocation) == 1 && Arc::weak_count(allocation) == 0;
         fence(Ordering::Acquire);
         let slab = (allocation.slab.as_ref()).filter(|_| is_unused && allocation.is_blank())?;
+        // A spare would keep an older slab from being freed.
+        if !self.pools.is_current(slab) {
+            return None;
+        }
         if self.spares.len() <= slab.class.pool {
             self.spares.resize_with(slab.class.pool + 1, Vec::new);
         }
@@ -319,6 +323,28 @@ mod tests {
         let block = Arc::downgrade(&heap.members(&set).blocks[0]);
         heap.free(address);
         assert_eq!(block.strong_count(), 0);
+    }
+
+    #[test]
+    fn freeing_everything_leaves_one_slab() {
+        let (space, heap) = (AddressSpace::without_gpus(false), SvmHeap::default());
+        let allocate = |_| heap.allocate(&space, request(512 << 10, 1), false).unwrap();
+        let addresses: Vec<_> = (0..256).map(allocate).collect();
+        let blocks: Vec<_> = heap
+            .everything()
+            .blocks
+            .iter()
+            .map(Arc::downgrade)
+            .collect();
+        // 33 shares no factor with the count, and takes the slabs in turn.
+        (0..256).for_each(|turn| assert!(heap.free(addresses[turn * 33 % 256])));
+        assert_eq!(
+            blocks
+                .iter()
+                .filter(|block| block.strong_count() > 0)
+                .count(),
+            1
+        );
     }
 
     #[test]

@@ -90,26 +90,17 @@ impl Event {
 
     /// Moves to a later status and runs the callbacks that are due. False if it was there.
     pub fn advance(&self, status: cl_int) -> bool {
-        self.advance_timed(status, None)
-    }
-
-    /// Like `advance`. `on_device` replaces the host's idea of when the command ran.
-    pub(super) fn advance_timed(&self, status: cl_int, on_device: Option<Range<u64>>) -> bool {
         let mut state = self.state.lock();
         if state.status <= CL_COMPLETE.max(status) {
             return false;
         }
         state.status = status;
         let times = &mut state.times;
-        match (status, on_device) {
-            (CL_SUBMITTED, _) => [times.submitted, times.started] = [now(); 2],
-            (CL_RUNNING, _) => times.started = now(),
-            (_, None) => times.ended = now(),
-            // Two clocks cannot be read at one instant: keep the order that is known.
-            (_, Some(span)) => {
-                times.started = span.start.max(times.started);
-                times.ended = times.started + span.end.saturating_sub(span.start);
-            }
+        match status {
+            CL_SUBMITTED => [times.submitted, times.started] = [now(); 2],
+            CL_RUNNING => times.started = now(),
+            _ if times.ended == 0 => times.ended = now().max(times.started),
+            _ => {}
         }
         let due: Vec<_> = state
             .callbacks
@@ -126,6 +117,20 @@ impl Event {
             self.settled.notify_all();
         }
         true
+    }
+
+    /// Replaces the host's idea of when the command started or ended, if the step that the GPU
+    /// has timed opens or closes it.
+    pub(super) fn note_device_times(&self, span: Range<u64>, (opens, closes): (bool, bool)) {
+        let times = &mut self.state.lock().times;
+        // Two clocks cannot be read at one instant: keep the order that is known.
+        let start = span.start.max(times.started);
+        if opens {
+            times.started = start;
+        }
+        if closes {
+            times.ended = start + span.end.saturating_sub(span.start);
+        }
     }
 
     /// Calls back, perhaps at once, when the event reaches `trigger` or fails.

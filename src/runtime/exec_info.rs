@@ -34,8 +34,7 @@ pub(super) struct DevicePointers {
 
 impl SvmPointers {
     /// Has the pages of its system pointers mapped, once, to spare the kernel their faults.
-    /// False if it has none.
-    pub fn prefetch(&self, (context, device): (&Context, usize)) -> bool {
+    pub fn prefetch(&self, (context, device): (&Context, usize)) {
         let strays = &self.allocations.strays;
         let strays = strays.strip_prefix(&[GpuAddress(0)]).unwrap_or(strays);
         let bit = 1 << (device % 64);
@@ -47,7 +46,6 @@ impl SvmPointers {
                 context.prefetch(device, run[0].0..last.saturating_add(1), Prefetch::InPlace);
             }
         }
-        !strays.is_empty()
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Launch {
     pub(super) everything: Option<Arc<Members>>,
     /// It may follow pointers that nothing declares.
     pub(super) uses_system_svm: bool,
-    /// It is known to have memory through which it could wait for the host.
+    /// It may have memory through which it could wait for the host.
     pub(super) may_await_host: bool,
     pub(super) notes: Option<Box<LaunchNotes>>,
     pub(super) storage: Storage,
@@ -111,7 +111,10 @@ impl Launch {
         let set = kernel.svm_pointers.as_ref();
         let declared = set.map(|set| context.svm.members(&set.allocations));
         let uses_system_svm = context.has_system_svm() && kernel.uses_system_svm != Some(false);
-        let has_system_entry = uses_system_svm && set.is_some_and(|set| set.prefetch(on));
+        if let Some(set) = set.filter(|_| uses_system_svm) {
+            set.prefetch(on);
+        }
+        let uses_system_svm = uses_system_svm || has_system_argument;
         let lists_all = SETTINGS.all_resident && !kernel.is_the_drivers;
         let everything = lists_all.then(|| context.svm.everything());
         let launch = Self {
@@ -122,9 +125,8 @@ impl Launch {
             commands,
             scratch,
             printf,
-            uses_system_svm: uses_system_svm || has_system_argument,
-            may_await_host: has_system_argument
-                || has_system_entry
+            uses_system_svm,
+            may_await_host: uses_system_svm
                 || (declared.iter().chain(&everything)).any(|set| set.share_atomics)
                 || (storage.uses.iter()).any(|used| used.allocation.shares_atomics()),
             declared,

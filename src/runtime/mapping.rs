@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{DeviceMemory, Place, Queue, Result, Transfer, Work};
-use crate::mm::Allocation;
+use crate::mm::{Allocation, MapId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MapAccess {
@@ -15,83 +15,78 @@ pub enum MapAccess {
     Overwrite,
 }
 
-/// A change to an allocation's maps, to be made once its command has been accepted.
-pub struct MapChange {
-    allocation: Arc<Allocation>,
-    offset: usize,
-    /// The size and whether it writes; `None` for an unmap.
-    new: Option<(usize, bool)>,
+/// A map that is forgotten if the command that holds this never runs.
+struct Pending(Option<(Arc<Allocation>, MapId)>);
+
+impl Pending {
+    fn open(mut self) {
+        if let Some((allocation, id)) = self.0.take() {
+            allocation.host_maps().open(id);
+        }
+    }
+
+    /// False if the map never took place.
+    fn close(mut self) -> bool {
+        (self.0.take()).is_some_and(|(allocation, id)| allocation.host_maps().remove(id))
+    }
 }
 
-impl MapChange {
-    pub fn commit(self) {
-        if !self.allocation.is_mirrored() {
-            return;
-        }
-        let mut maps = self.allocation.host_maps();
-        match self.new {
-            Some((size, writes)) => maps.add(self.offset..self.offset + size, writes),
-            None => maps.remove(self.offset),
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let Some((allocation, id)) = self.0.take() {
+            allocation.host_maps().remove(id);
         }
     }
 }
 
 impl Queue {
+    fn follows_maps_of(&self, allocation: &Allocation) -> bool {
+        allocation.is_mirrored() || self.context.checker().is_some()
+    }
+
     pub fn prepare_map(
         &self,
         memory: DeviceMemory,
         size: usize,
         access: MapAccess,
-    ) -> Result<(Work, MapChange)> {
-        let (allocation, offset) = (memory.allocation.clone(), memory.offset);
-        let (range, writes) = (offset..offset + size, access != MapAccess::Read);
+    ) -> Result<Work> {
+        let (allocation, range) = (&memory.allocation, memory.offset..memory.offset + size);
+        if !self.follows_maps_of(allocation) {
+            return Ok(Work::Nothing);
+        }
         let mut steps = Vec::new();
         // Nothing can have changed a mirror of read-only memory, and nothing can write it back.
         if allocation.is_mirrored() && allocation.is_writable() && access != MapAccess::Overwrite {
-            // What the host may have written under another map must not be lost.
-            let stale = allocation.host_maps().unwritten_parts(range.clone());
-            for part in stale {
-                steps.push(self.copy_part(&memory, part, [Place::Device, Place::View])?);
-            }
+            let sides = [Place::Device, Place::StaleView];
+            steps.push(self.copy_part(&memory, range.clone(), sides)?);
         }
-        if let Some(checker) = self.context.checker() {
-            steps.push(checker.on_map(&allocation, range, writes));
-        }
-        let new = Some((size, writes));
-        let change = MapChange {
-            allocation,
-            offset,
-            new,
-        };
-        Ok((Work::Steps(steps), change))
+        let id = allocation.host_maps().add(range, access != MapAccess::Read);
+        let map = Pending(Some((allocation.clone(), id)));
+        steps.push(Work::Call(Box::new(|| map.open())));
+        Ok(Work::Steps(steps))
     }
 
-    pub fn prepare_unmap(&self, memory: DeviceMemory) -> Result<(Work, MapChange)> {
-        let (allocation, offset) = (memory.allocation.clone(), memory.offset);
-        let mut steps = Vec::new();
-        if allocation.is_mirrored() {
-            let maps = allocation.host_maps();
-            let written = maps.written().filter(|range| range.start == offset);
-            let widest = written.max_by_key(|range| range.end);
-            drop(maps);
-            if let Some(part) = widest {
-                steps.push(self.copy_part(&memory, part, [Place::View, Place::Device])?);
-            }
-        }
-        if let Some(checker) = self.context.checker() {
-            steps.push(checker.on_unmap(&allocation, offset));
-        }
-        // The view is the application's to use until this command runs, even if it releases the
-        // buffer first. A copy from the view holds it too.
-        if steps.is_empty() || !allocation.is_mirrored() {
-            steps.push(Work::Call(Box::new(|| drop(memory))));
-        }
-        let change = MapChange {
-            allocation,
-            offset,
-            new: None,
+    /// The view is the application's to use until this runs, even if it releases the buffer first,
+    /// so the work holds the memory.
+    pub fn prepare_unmap(&self, memory: DeviceMemory) -> Result<Work> {
+        let allocation = &memory.allocation;
+        let found = self.follows_maps_of(allocation);
+        let found = found.then(|| allocation.host_maps().to_unmap(memory.offset));
+        let Some((id, written)) = found.flatten() else {
+            return Ok(Work::Call(Box::new(|| drop(memory))));
         };
-        Ok((Work::Steps(steps), change))
+        let written = written.filter(|_| allocation.is_mirrored() && allocation.is_writable());
+        let copy = |part| self.copy_part(&memory, part, [Place::View, Place::Device]);
+        let copy = written.map(copy).transpose()?;
+        allocation.host_maps().claim(id);
+        let map = Pending(Some((allocation.clone(), id)));
+        // After a map that failed, the view holds nothing that may be copied back.
+        let needs_map = copy.is_some();
+        let close = Work::Condition(Box::new(move || {
+            let _held = memory;
+            map.close() || !needs_map
+        }));
+        Ok(Work::Steps([close].into_iter().chain(copy).collect()))
     }
 
     fn copy_part(

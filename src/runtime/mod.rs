@@ -37,7 +37,7 @@ pub(crate) use error::{ensure, error};
 pub use event::Event;
 pub use exec_info::MAX_EXEC_INFO_POINTERS;
 pub use kernel::{Argument, Kernel};
-pub use mapping::{MapAccess, MapChange};
+pub use mapping::MapAccess;
 pub use module::KernelCode;
 pub use ndrange::NdRange;
 pub use program::Program;

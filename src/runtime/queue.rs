@@ -20,6 +20,8 @@ pub enum Work {
     Launch(Launch),
     HostTransfer(Box<Transfer>),
     Call(Box<dyn FnOnce() + Send>),
+    /// A call that may find that an earlier command has failed, and so fail this one.
+    Condition(Box<dyn FnOnce() -> bool + Send>),
     /// Several of the others, in order.
     Steps(Vec<Work>),
 }

@@ -91,11 +91,8 @@ impl Context {
             "{size} bytes at {address:#x} overrun its SVM allocation, which has {room} from there"
         );
         // While the host has the range mapped for writing, its view is the memory.
-        let is_mapped = allocation.is_mirrored()
-            && (allocation
-                .host_maps()
-                .unwritten_parts(offset..offset + size))
-            .is_empty();
+        let is_mapped =
+            allocation.is_mirrored() && allocation.host_maps().stays_written(offset..offset + size);
         let memory = DeviceMemory {
             allocation,
             offset,

@@ -14,6 +14,8 @@ pub enum Place {
     Device(DeviceMemory),
     /// The host's mirror of it.
     View(DeviceMemory),
+    /// The same, as the target of a linear copy that spares what is mapped for writing by then.
+    StaleView(DeviceMemory),
 }
 
 /// A byte of a buffer or of SVM, which this keeps alive.
@@ -28,14 +30,16 @@ impl Place {
     fn host_address(&self) -> usize {
         match self {
             Self::Host(address) => *address,
-            Self::Device(at) | Self::View(at) => at.allocation.host_address() + at.offset,
+            Self::Device(at) | Self::View(at) | Self::StaleView(at) => {
+                at.allocation.host_address() + at.offset
+            }
         }
     }
 
     pub fn memory(&self) -> Option<&DeviceMemory> {
         match self {
             Self::Host(_) => None,
-            Self::Device(memory) | Self::View(memory) => Some(memory),
+            Self::Device(memory) | Self::View(memory) | Self::StaleView(memory) => Some(memory),
         }
     }
 
@@ -52,7 +56,9 @@ impl Place {
         let mut place = self.clone();
         match &mut place {
             Self::Host(address) => *address += bytes,
-            Self::Device(memory) | Self::View(memory) => memory.offset += bytes,
+            Self::Device(memory) | Self::View(memory) | Self::StaleView(memory) => {
+                memory.offset += bytes
+            }
         }
         place
     }
@@ -161,6 +167,20 @@ impl Transfer {
 
     pub(super) fn run_on_host(&self) {
         match self {
+            Self::Copy {
+                from: (from, _),
+                to: (to @ Place::StaleView(view), _),
+                extent: [size, ..],
+            } => {
+                let whole = view.offset..view.offset + size;
+                let stale = view.allocation.host_maps().unwritten_parts(whole);
+                for part in stale {
+                    let [from, to] =
+                        [from, to].map(|side| side.host_address() + part.start - view.offset);
+                    // SAFETY: bounds were checked at enqueue.
+                    unsafe { ptr::copy(pointer(from), pointer(to), part.len()) };
+                }
+            }
             Self::Copy { from, to, extent } => {
                 for (from, to) in rows(from, *extent).zip(rows(to, *extent)) {
                     // SAFETY: bounds were checked at enqueue. The two may be the same memory,

@@ -5,6 +5,10 @@ use std::sync::atomic::Ordering;
 use crate::support::journal::{events, items};
 use crate::support::*;
 
+const AWAIT_HOST: &str = "kernel void k(global atomic_uint *go) {
+    while (!atomic_load_explicit(go, memory_order_acquire, memory_scope_all_svm_devices)) {}
+}";
+
 /// Between the dispatches of the last batch.
 fn barriers() -> usize {
     let is_batch = |it: &&serde_json::Value| items(&it["names"]).contains(&"COMPUTE_PGM_LO".into());
@@ -127,11 +131,7 @@ fn launches_run_and_end_with_no_flush_or_wait() {
 #[test]
 fn a_launch_that_waits_for_the_host_does_not_hold_back_an_earlier_event() {
     with_gpu(|gpu| {
-        let waiting = gpu.kernel(
-            "kernel void k(global atomic_uint *go) {
-                 while (!atomic_load_explicit(go, memory_order_acquire, memory_scope_all_svm_devices)) {}
-             }",
-        );
+        let waiting = gpu.kernel(AWAIT_HOST);
         let (kernel, data, go) = (gpu.kernel(INCREMENT), gpu.svm(&[0]), gpu.atomics(1));
         let gate = gpu.user_event();
         let first = gpu.queue.launch(kernel.set(&[&data]), 1, &[&gate]).unwrap();
@@ -143,5 +143,34 @@ fn a_launch_that_waits_for_the_host_does_not_hold_back_an_earlier_event() {
         (0..5000).for_each(|_| drop(gpu.queue.marker(&[])));
         go[0].store(1, Ordering::Release);
         second.wait();
+    });
+}
+
+#[test]
+fn a_finish_does_not_wait_for_another_threads_later_launch() {
+    with_gpu(|gpu| {
+        let (waiting, kernel) = (gpu.kernel(AWAIT_HOST), gpu.kernel(INCREMENT));
+        let (data, go, gate) = (gpu.svm(&[0]), gpu.atomics(1), gpu.user_event());
+        let (queue, none) = (&gpu.queue, null_mut());
+        kernel.set(&[&data]);
+        cl!(clEnqueueNDRangeKernel(queue.0, kernel.0, 1, null(), &1, null(), 1, &gate.0, none));
+        let flag = &go[0];
+        std::thread::scope(|scope| {
+            let (sender, thread_id) = std::sync::mpsc::channel();
+            scope.spawn(move || {
+                // SAFETY: it has no preconditions.
+                sender.send(unsafe { libc::gettid() }).unwrap();
+                queue.finish();
+                flag.store(1, Ordering::Release);
+            });
+            let status = format!("/proc/self/task/{}/stat", thread_id.recv().unwrap());
+            eventually("it sleeps", || std::fs::read_to_string(&status).unwrap().contains(") S "));
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            queue.launch(waiting.set(&[&go]), 1, &[]).unwrap();
+            queue.flush();
+            gate.end(CL_COMPLETE);
+        });
+        queue.finish();
+        assert_eq!(data[0], 1);
     });
 }

@@ -172,6 +172,16 @@ fn a_reset_between_launches_loses_the_context() {
 }
 
 #[test]
+fn a_queue_that_is_made_after_a_reset_does_not_read_lost_memory() {
+    with_gpu(|gpu| {
+        let (kernel, buffer) = (gpu.kernel(INCREMENT), gpu.buffer(&[41]));
+        control(c"reset");
+        let event = gpu.new_queue(0).launch(kernel.set(&[&buffer]), 1, &[]).unwrap();
+        assert_eq!(event.failure(), CL_OUT_OF_RESOURCES);
+    });
+}
+
+#[test]
 fn a_cancelled_submission_loses_the_context() {
     assert_launch_is_ruined_by(Machine::plain().on_render_node(), c"fail CS ECANCELED");
 }

@@ -135,6 +135,75 @@ fn what_the_host_wrote_under_one_map_survives_another() {
 }
 
 #[test]
+fn a_map_that_has_not_run_hides_nothing_and_one_that_failed_copies_nothing_back() {
+    machine("").with_gpu(|gpu| {
+        let (mut svm, other, gate) = (coarse(gpu, &[5; 8]), gpu.new_queue(0), gpu.user_event());
+        let start = svm.ptr();
+        let gated = enqueue!(other, clEnqueueSVMMap(CL_FALSE, CL_MAP_WRITE, start, 8), &[&gate]);
+        let its_unmap = enqueue!(other, clEnqueueSVMUnmap(start)).unwrap();
+        map(gpu, CL_MAP_READ, start, 8);
+        assert_eq!(*svm, [5; 8]);
+        unmap(gpu, start);
+        svm.fill(1);
+        gate.end(-1);
+        gated.unwrap().failure();
+        its_unmap.failure();
+        map(gpu, CL_MAP_READ, start, 8);
+        assert_eq!([svm.to_vec(), on_device(gpu, &svm)], [[5; 8]; 2]);
+    });
+}
+
+#[test]
+fn a_map_that_is_never_unmapped_does_not_hide_later_results() {
+    machine("").with_gpu(|gpu| {
+        let (mut svm, kernel) = (gpu.allocate::<u32>(0, 1), gpu.kernel(INCREMENT));
+        for forgotten in [CL_MAP_READ, CL_MAP_WRITE] {
+            map(gpu, forgotten, svm.ptr(), 4);
+            map(gpu, CL_MAP_WRITE, svm.ptr(), 4);
+            svm[0] = 41;
+            unmap(gpu, svm.ptr());
+            gpu.queue.run(kernel.set(&[&svm]), 1);
+            map(gpu, CL_MAP_READ, svm.ptr(), 4);
+            assert_eq!(svm[0], 42);
+            unmap(gpu, svm.ptr());
+        }
+    });
+}
+
+#[test]
+fn a_buffer_may_be_larger_than_the_hosts_memory() {
+    Machine::new("gfx942").with_gpu(|gpu| {
+        let size = device_info(CL_DEVICE_MAX_MEM_ALLOC_SIZE).get::<usize>() / MIB * MIB;
+        let (buffer, mut last) = (gpu.new_buffer(0, size, null_mut()).unwrap(), 0_u32);
+        let (at, to) = (size - 4, (&raw mut last).cast());
+        enqueue!(gpu.queue, clEnqueueFillBuffer(buffer.0, address_of(&7), 4, at, 4)).unwrap();
+        enqueue!(gpu.queue, clEnqueueReadBuffer(buffer.0, CL_TRUE, at, 4, to)).unwrap();
+        assert_eq!(last, 7);
+    });
+}
+
+#[test]
+fn staged_transfers_have_times_of_their_own() {
+    machine("").with_gpu(|gpu| {
+        let (queue, gate) = (gpu.new_queue(CL_QUEUE_PROFILING_ENABLE), gpu.user_event());
+        let (kernel, buffer, mut word) = (gpu.kernel(INCREMENT), gpu.buffer(&[0; 4096]), 0_u32);
+        let host = (&raw mut word).cast();
+        let events = [
+            enqueue!(queue, clEnqueueWriteBuffer(buffer.0, CL_FALSE, 0, 4, host), &[&gate]),
+            queue.launch(kernel.set(&[&buffer]), 4096, &[]),
+            enqueue!(queue, clEnqueueReadBuffer(buffer.0, CL_FALSE, 0, 4, host)),
+        ];
+        gate.end(CL_COMPLETE);
+        queue.finish();
+        let times = events.map(Result::unwrap).map(|event| {
+            [CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END]
+                .map(|name| info!(clGetEventProfilingInfo(event.0, name)).unwrap().get::<u64>())
+        });
+        assert!(times.as_flattened().is_sorted(), "{times:?}");
+    });
+}
+
+#[test]
 fn a_command_given_a_mapped_range_uses_the_hosts_view() {
     machine("").with_gpu(|gpu| {
         let (mut svm, buffer) = (coarse(gpu, &[5; 8]), gpu.buffer(&[9_u8; 4]));

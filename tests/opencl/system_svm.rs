@@ -250,3 +250,24 @@ fn two_gpus_follow_the_same_system_pointer() {
         assert_eq!(std::hint::black_box(&heap)[1999..2001], [3, 0]);
     });
 }
+
+#[test]
+fn a_kernel_that_waits_on_undeclared_memory_does_not_hold_back_an_earlier_event() {
+    machine().with_gpu(|gpu| {
+        let waiting = gpu.kernel(
+            "kernel void k(global ulong *cell) {
+                 global atomic_uint *go = (global atomic_uint *)*cell;
+                 while (!atomic_load_explicit(go, memory_order_acquire, memory_scope_all_svm_devices)) {}
+             }",
+        );
+        let (kernel, data, go) = (gpu.kernel(INCREMENT), gpu.svm(&[0]), Box::new(AtomicU32::new(0)));
+        let (cell, gate) = (gpu.svm(&[address_of(&*go)]), gpu.user_event());
+        let first = gpu.queue.launch(kernel.set(&[&data]), 1, &[&gate]).unwrap();
+        let second = gpu.queue.launch(waiting.set(&[&cell]), 1, &[]).unwrap();
+        gpu.queue.flush();
+        gate.end(CL_COMPLETE);
+        eventually("the first ends", || first.status() == CL_COMPLETE);
+        go.store(1, Relaxed);
+        second.wait();
+    });
+}

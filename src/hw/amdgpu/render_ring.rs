@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::time::{ClockId, clock_gettime};
+use nix::time::{ClockId, clock_getres, clock_gettime};
 
 use super::ioctl::address_of;
 use super::node::{GemHandle, Node};
@@ -176,7 +176,9 @@ impl Ring for RenderRing {
     fn wait(&mut self, fence: Fence, limit: Option<Duration>) -> Result<bool, Loss> {
         let deadline = limit.map_or(FOREVER, |limit| {
             let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has that clock");
-            (Duration::from(now) + limit).as_nanos() as u64
+            // The kernel rounds down to its ticks (amdgpu_gem_timeout), so less than one is no wait.
+            let tick = clock_getres(ClockId::CLOCK_MONOTONIC_COARSE).map_or(limit, Duration::from);
+            (Duration::from(now) + limit + tick).as_nanos() as u64
         });
         let outcome = match self.wait_until(fence, deadline) {
             Ok(true) => self.check_for_fault().map(|()| true),

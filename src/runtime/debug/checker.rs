@@ -1,6 +1,5 @@
 //! RESCL_CHECK's state for a context, and its checks of frees.
 
-use std::ops::Range;
 use std::sync::{Arc, Once};
 
 use rescl_trace::finding::{Access, Culprit, Kind, Subject};
@@ -94,27 +93,6 @@ impl Checker {
 
     pub fn claim(&self, work: &Work) -> Claim {
         self.claims.add(work)
-    }
-
-    /// Work that notes a map when it takes effect, which an enqueue's order does not tell.
-    pub fn on_map(&self, allocation: &Arc<Allocation>, range: Range<usize>, writes: bool) -> Work {
-        on_maps(allocation, move |it| it.host_maps().add(range, writes))
-    }
-
-    pub fn on_unmap(&self, allocation: &Arc<Allocation>, offset: usize) -> Work {
-        on_maps(allocation, move |it| it.host_maps().remove(offset))
-    }
-}
-
-fn on_maps(
-    allocation: &Arc<Allocation>,
-    change: impl FnOnce(&Allocation) + Send + 'static,
-) -> Work {
-    let allocation = allocation.clone();
-    // A mirror's maps are already noted, at the enqueue.
-    match allocation.is_mirrored() {
-        true => Work::Nothing,
-        false => Work::Call(Box::new(move || change(&allocation))),
     }
 }
 

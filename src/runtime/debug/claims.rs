@@ -74,7 +74,7 @@ impl Claimed {
                 (self.allocations).extend(memory.map(|memory| id_of(&memory.allocation)));
             }
             Work::Steps(steps) => steps.iter().for_each(|step| self.add(step)),
-            Work::Nothing | Work::Call(_) => {}
+            Work::Nothing | Work::Call(_) | Work::Condition(_) => {}
         }
     }
 }

@@ -8,6 +8,8 @@ use crate::runtime::launch::Launch;
 const MOST_RANGES: usize = 64;
 /// Caches hold lines, so neighbours in one count as the same memory.
 const CACHE_LINE: u64 = 128;
+/// Stands for any scratch buffer, as all share the registers that describe one.
+const SCRATCH: Range<u64> = 0..1;
 
 /// What the launches since the last barrier may touch.
 #[derive(Default)]
@@ -26,10 +28,7 @@ impl Conflicts {
 
     /// Adds the launch, and tells whether a barrier must come first.
     pub fn admit(&mut self, launch: &Launch, runs_alone: bool) -> bool {
-        let anything = runs_alone
-            || launch.uses_system_svm
-            || launch.may_await_host
-            || launch.sets().next().is_some();
+        let anything = runs_alone || launch.may_await_host || launch.sets().next().is_some();
         let collides = |(new, new_writes): (Range<u64>, bool)| {
             (self.ranges.iter()).any(|(old, old_writes)| {
                 (new_writes || *old_writes) && new.start < old.end && old.start < new.end
@@ -60,9 +59,7 @@ fn footprint(launch: &Launch) -> impl Iterator<Item = (Range<u64>, bool)> {
         (lines, used.may_write)
     });
     let module = &launch.code.module;
-    let own = [
-        (module.code.global_variable_bytes() > 0).then_some(&module.memory),
-        launch.scratch.as_ref().map(|(scratch, _)| scratch),
-    ];
-    named.chain((own.into_iter().flatten()).map(|memory| (memory.addresses(), true)))
+    let variables = (module.code.global_variable_bytes() > 0).then(|| module.memory.addresses());
+    let own = [variables, launch.scratch.as_ref().map(|_| SCRATCH)];
+    named.chain(own.into_iter().flatten().map(|range| (range, true)))
 }

@@ -31,6 +31,8 @@ pub struct Engine {
     /// Where the work that has not been submitted starts.
     next: Position,
     pub ended: Vec<Ended>,
+    /// Threads wait for the steps before each of these, so no later ones are batched with those.
+    pub goals: Vec<u64>,
     /// The status of a command whose remaining steps are not to run.
     failure: Option<cl_int>,
     batch: Batch,
@@ -74,6 +76,7 @@ impl Engine {
             first: 0,
             next: Position::before(0),
             ended: Vec::new(),
+            goals: Vec::new(),
             failure: None,
             batch: Batch::new((gpu, device), backend, profiles, traces),
             flights: VecDeque::new(),
@@ -93,16 +96,15 @@ impl Engine {
         self.first
     }
 
-    /// Does one thing, given at least one step. A thread that waits for the steps before `goal`
-    /// has no later ones batched with them.
-    pub fn advance(&mut self, goal: Option<u64>) -> Progress {
+    /// Does one thing, given at least one step. `is_waiting` if the caller has one of the goals.
+    pub fn advance(&mut self, is_waiting: bool) -> Progress {
         let is_open = self.flights.len() < RING_DEPTH
             && !self.is_draining
             && !self.flights.iter().any(|flight| flight.is_alone);
         if is_open && let Some(step) = self.step(self.next.step) {
             match (self.readiness(step), self.flights.is_empty()) {
                 (Readiness::Ready, _) if step.launch().is_some_and(|it| self.can_follow(it)) => {
-                    self.submit(goal);
+                    self.submit();
                     return Progress::Made;
                 }
                 (_, false) => {}
@@ -114,7 +116,7 @@ impl Engine {
         if !self.flights.is_empty() {
             // New work could be submitted only if none is waiting already.
             let is_starving = is_open && self.step(self.next.step).is_none();
-            self.wait_for_oldest(goal.is_some() || !is_starving);
+            self.wait_for_oldest(is_waiting || !is_starving);
         }
         Progress::Made
     }
@@ -160,6 +162,7 @@ impl Engine {
             event.advance(CL_SUBMITTED);
             event.advance(CL_RUNNING);
         }
+        let mut is_met = true;
         match mem::replace(&mut step.work, Work::Nothing) {
             Work::HostTransfer(transfer) if transfer.has_lost_host_memory() => {
                 return self.lose(Loss::HostMemoryGone);
@@ -173,9 +176,13 @@ impl Engine {
                 }
             }
             Work::Call(call) => call(),
+            Work::Condition(holds) => is_met = holds(),
             _ => {}
         }
-        self.end_first(CL_COMPLETE, None);
+        match is_met {
+            true => self.end_first(CL_COMPLETE, None),
+            false => self.end_first(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, None),
+        }
     }
 
     fn end_first(&mut self, status: cl_int, on_device: Option<Range<u64>>) {
@@ -193,12 +200,13 @@ impl Engine {
     }
 
     /// Encodes as many steps from `next` on as can go together. The first is a ready launch.
-    fn fill_batch(&mut self, memory: &CommandMemory, goal: Option<u64>) -> (Position, bool) {
+    fn fill_batch(&mut self, memory: &CommandMemory) -> (Position, bool) {
         let (mut at, mut is_observed) = (self.next, false);
         while let Some(step) = self.steps.get((at.step - self.first) as usize) {
             let is_first = at == self.next;
             if !is_first
-                && (goal == Some(at.step) || !matches!(self.readiness(step), Readiness::Ready))
+                && (self.goals.contains(&at.step)
+                    || !matches!(self.readiness(step), Readiness::Ready))
             {
                 break;
             }
@@ -221,12 +229,13 @@ impl Engine {
                 }
                 _ => break,
             }
-            is_observed |= step.event.is_some();
+            // An event that the application has released, and that nothing waits for, is ours alone.
+            is_observed |= (step.event.as_ref()).is_some_and(|event| Arc::strong_count(event) > 1);
         }
         (at, false)
     }
 
-    fn submit(&mut self, goal: Option<u64>) {
+    fn submit(&mut self) {
         let start = self.next;
         if self.flights.is_empty() {
             let launch = self.step(start.step).and_then(Step::launch);
@@ -241,7 +250,7 @@ impl Engine {
             .expect("it was just set, or flights have it");
         let area = (self.flights.back()).map_or(0, |flight| (flight.area + 1) % RING_DEPTH);
         self.batch.begin(area, !self.flights.is_empty());
-        let (end, is_alone) = self.fill_batch(&memory, goal);
+        let (end, is_alone) = self.fill_batch(&memory);
         let steps = || self.steps.range(span(self.first, start, end));
         let launches = || steps().filter_map(Step::launch);
 

@@ -52,6 +52,8 @@ struct State {
     admitted: u64,
     ended: u64,
     settled: u64,
+    /// The counts that threads are waiting for.
+    goals: Vec<u64>,
     /// The engine's next step waits for an event.
     is_blocked: bool,
     /// The value of `settled` when waiting for the backlog to shrink last came to nothing.
@@ -71,6 +73,7 @@ impl Lane {
             admitted: 0,
             ended: 0,
             settled: 0,
+            goals: Vec::new(),
             is_blocked: false,
             stalled_at: None,
             thread_sleeps: false,
@@ -218,6 +221,7 @@ impl Shared {
     fn wait_until(self: &Arc<Self>, mut state: MutexGuard<'_, State>, goal: u64) {
         // A callback that waits for its own command must not wait for itself to return.
         let in_callback = in_callback();
+        state.goals.push(goal);
         while goal
             > if in_callback {
                 state.ended
@@ -232,6 +236,8 @@ impl Shared {
                 self.progress.wait(&mut state);
             }
         }
+        let own = state.goals.iter().position(|&other| other == goal);
+        own.map(|index| state.goals.swap_remove(index));
     }
 
     /// Runs the engine until `goal` is reached, it is blocked, or it has nothing to do.
@@ -249,7 +255,8 @@ impl Shared {
             if engine.steps.is_empty() {
                 break;
             }
-            blocker = MutexGuard::unlocked(state, || self.advance(&mut engine, goal));
+            engine.goals.clone_from(&state.goals);
+            blocker = MutexGuard::unlocked(state, || self.advance(&mut engine, goal.is_some()));
             if state.settled != engine.count_ended() {
                 state.settled = engine.count_ended();
                 self.progress.notify_all();
@@ -276,8 +283,8 @@ impl Shared {
     }
 
     /// Gives the event that blocks the engine, if one does.
-    fn advance(&self, engine: &mut Engine, goal: Option<u64>) -> Option<Arc<Event>> {
-        let progress = catch_unwind(AssertUnwindSafe(|| engine.advance(goal)));
+    fn advance(&self, engine: &mut Engine, is_waiting: bool) -> Option<Arc<Event>> {
+        let progress = catch_unwind(AssertUnwindSafe(|| engine.advance(is_waiting)));
         if progress.is_err() {
             engine.abandon();
         }
@@ -310,8 +317,12 @@ impl Shared {
             on_device,
         } in ended.drain(..)
         {
-            if let Some(event) = step.event.filter(|_| step.closes) {
-                event.advance_timed(status, on_device.filter(|_| step.opens));
+            let Some(event) = step.event else { continue };
+            if let Some(span) = on_device {
+                event.note_device_times(span, (step.opens, step.closes));
+            }
+            if step.closes {
+                event.advance(status);
             }
         }
     }

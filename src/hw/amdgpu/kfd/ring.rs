@@ -38,10 +38,10 @@ pub struct UserQueue {
     /// When the GPU was last known to be there.
     seen_alive: Instant,
     doorbell: usize,
-    signals: Signals,
+    /// Submissions take these in turn, so that each signal is for one of them.
+    events: [SignalEvent; RING_DEPTH],
     ring: OwnMemory,
     pointers: OwnMemory,
-    _event: EventId,
     _doorbells: HostPages,
     _for_the_gpu: [OwnMemory; 2],
 }
@@ -54,17 +54,7 @@ impl UserQueue {
         let pointers = OwnMemory::shared(device, GPU_PAGE)?;
         let end_of_pipe = OwnMemory::private(device, GPU_PAGE)?;
         let save_area = OwnMemory::private(device, topology.save_area.total_bytes)?;
-        let created = kfd.call(uapi::CreateEvent {
-            event_type: uapi::IOC_EVENT_SIGNAL,
-            auto_reset: 1,
-            ..Default::default()
-        })?;
-        let event = EventId(kfd, created.event_id);
-        let signals = Signals {
-            fence: pointers.address() + FENCE,
-            event_slot: access.event_page + u64::from(created.event_slot_index) * 8,
-            event_id: created.event_id,
-        };
+        let events = [SignalEvent::new(kfd)?, SignalEvent::new(kfd)?];
 
         // A PM4 queue runs on one die (update_mqd_v9_4_3), so queues take turns.
         let die = device.queues_made.fetch_add(1, Ordering::Relaxed) % topology.dies;
@@ -97,10 +87,9 @@ impl UserQueue {
             submitted: 0,
             seen_alive: Instant::now(),
             doorbell: doorbells.start() + within as usize,
-            signals,
+            events,
             ring,
             pointers,
-            _event: event,
             _doorbells: doorbells,
             _for_the_gpu: [end_of_pipe, save_area],
         })
@@ -111,29 +100,34 @@ impl UserQueue {
         unsafe { AtomicU64::from_ptr(host_pointer(self.pointers.address() + offset)) }
     }
 
+    fn event_of(&self, fence: Fence) -> &SignalEvent {
+        &self.events[fence.0 as usize % RING_DEPTH]
+    }
+
+    /// A wave may fault and go on, and the kernel tells of that some time later. It handles
+    /// interrupts in order, so only the submission's own event shows that no fault is to come.
     fn wait_for(&mut self, fence: Fence, limit: Option<Duration>) -> Result<bool, Loss> {
         let deadline = limit.map(|limit| Instant::now() + limit);
-        let Access {
-            memory_event,
-            reset_event,
-            ..
-        } = self.access;
+        let access = self.access;
+        let events = [
+            access.memory_event,
+            access.reset_event,
+            self.event_of(fence).id,
+        ];
         loop {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            if !self.has_passed(fence) {
-                let sleep = left.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
-                self.access
-                    .wait_for_any([memory_event, reset_event, self.signals.event_id], sleep)?;
+            let (sleep, had_passed) = (left.unwrap_or(LONGEST_SLEEP), self.has_passed(fence));
+            let was_woken = (access.wait_for_any(events, sleep.min(LONGEST_SLEEP))?).is_some();
+            access.check_for_exception()?;
+            if was_woken && self.has_passed(fence) || had_passed && sleep >= LONGEST_SLEEP {
+                return Ok(true);
             }
-            // Also when it has passed: a wave may have faulted and gone on.
-            let has_passed = self.has_passed(fence);
-            self.access.check_for_exception()?;
-            if !has_passed && self.seen_alive.elapsed() >= LONGEST_SLEEP {
-                self.access.check_plugged_in()?;
+            if self.seen_alive.elapsed() >= LONGEST_SLEEP {
+                access.check_plugged_in()?;
                 self.seen_alive = Instant::now();
             }
-            if has_passed || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Ok(has_passed);
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(false);
             }
         }
     }
@@ -152,7 +146,13 @@ impl Ring for UserQueue {
             .map_err(|loss| self.settle(loss))?;
         let slot = self.ring.address() + self.submitted % FRAMES * FRAME_DWORDS as u64 * 4;
         self.submitted += 1;
-        let frame = packets::frame(self.family, submission, self.submitted, &self.signals);
+        let event = self.event_of(Fence(self.submitted));
+        let signals = Signals {
+            fence: self.pointers.address() + FENCE,
+            event_slot: self.access.event_page + u64::from(event.slot) * 8,
+            event_id: event.id,
+        };
+        let frame = packets::frame(self.family, submission, self.submitted, &signals);
         // SAFETY: the slot is in the ring, and the GPU has long finished with its last frame.
         unsafe { host_pointer::<[u32; FRAME_DWORDS]>(slot).write(frame) };
 
@@ -189,12 +189,29 @@ impl Drop for QueueId {
     }
 }
 
-struct EventId(&'static DeviceFile, u32);
+/// One wait takes one signal.
+struct SignalEvent {
+    kfd: &'static DeviceFile,
+    id: u32,
+    slot: u32,
+}
 
-impl Drop for EventId {
+impl SignalEvent {
+    fn new(kfd: &'static DeviceFile) -> Result<Self, Error> {
+        let created = kfd.call(uapi::CreateEvent {
+            event_type: uapi::IOC_EVENT_SIGNAL,
+            auto_reset: 1,
+            ..Default::default()
+        })?;
+        let (id, slot) = (created.event_id, created.event_slot_index);
+        Ok(Self { kfd, id, slot })
+    }
+}
+
+impl Drop for SignalEvent {
     fn drop(&mut self) {
-        let (event_id, _pad) = (self.1, 0);
-        if let Err(error) = self.0.call(uapi::DestroyEvent { event_id, _pad }) {
+        let (event_id, _pad) = (self.id, 0);
+        if let Err(error) = self.kfd.call(uapi::DestroyEvent { event_id, _pad }) {
             tracing::debug!("destroying KFD event {event_id}: {error}");
         }
     }
