@@ -64,7 +64,7 @@ fn a_million_cycles_of_create_launch_and_release_leave_memory_flat() {
 fn a_buffer_of_5_gib_works() {
     const SIZE: usize = 5 << 30;
     const WORDS_APART: usize = MIB / 8;
-    as_child(|_| {
+    as_child(|vram| {
         let gpu = Gpu::open();
         let (buffer, queue) = (gpu.new_buffer(0, SIZE, null_mut()).unwrap(), &gpu.queue);
         let stamp = "kernel void k(global ulong *words) { size_t i = get_global_id(0) << 17; words[i] = i; }";
@@ -100,14 +100,22 @@ fn a_buffer_of_5_gib_works() {
         enqueue!(queue, clEnqueueCopyBuffer(buffer.0, buffer.0, line, end, 2 * MIB)).unwrap();
         enqueue!(queue, clEnqueueFillBuffer(buffer.0, address_of(&7_u8), 1, line, 2 * MIB))
             .unwrap();
-        let pointer = queue.map(&buffer, CL_MAP_READ, 0, SIZE).unwrap();
-        // SAFETY: all of it is mapped.
-        let mapped = unsafe { std::slice::from_raw_parts(pointer.cast::<u8>(), SIZE) };
-        assert!(mapped[end..] == bytes && mapped[line..][..2 * MIB].iter().all(|&byte| byte == 7));
-        assert_eq!(mapped[MIB..][..8], WORDS_APART.to_ne_bytes());
-        queue.unmap(&buffer, pointer);
+        let holds = |offset: usize, expected: &[u8]| {
+            // Out of VRAM, mapping it all would have the simulator copy 5 GiB.
+            let (start, size) = if vram == "on" { (offset, expected.len()) } else { (0, SIZE) };
+            let pointer = queue.map(&buffer, CL_MAP_READ, start, size).unwrap();
+            // SAFETY: this much is mapped.
+            let mapped = unsafe { std::slice::from_raw_parts(pointer.cast::<u8>(), size) };
+            assert!(mapped[offset - start..].starts_with(expected), "at {offset}");
+            queue.unmap(&buffer, pointer);
+        };
+        holds(end, &bytes);
+        holds(line, &vec![7; 2 * MIB]);
+        holds(MIB, &WORDS_APART.to_ne_bytes());
     });
-    for backend in BACKENDS {
-        Trial::of_this_test(&tested_gpu(), backend, "").passes();
+    for (backend, vram) in
+        BACKENDS.into_iter().flat_map(|backend| [(backend, "on"), (backend, "off")])
+    {
+        Trial::of_this_test(&tested_gpu(), backend, vram).env("RESCL_VRAM", vram).passes();
     }
 }
