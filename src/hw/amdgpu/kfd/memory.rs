@@ -100,8 +100,8 @@ impl BufferObject for Object {
 impl Drop for Object {
     fn drop(&mut self) {
         // The kernel frees nothing that is mapped, and a mapping left behind would block its
-        // addresses, so a shortage of memory gets more tries. Only freeing tells the state: a call that was interrupted and then failed may have done
-        // its work.
+        // addresses, so a shortage of memory gets more tries. Only freeing tells the state: a call
+        // that was interrupted and then failed may have done its work.
         let release = |is_mapped: bool| {
             let _ = is_mapped.then(|| self.unmap());
             let handle = self.handle;

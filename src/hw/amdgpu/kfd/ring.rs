@@ -119,7 +119,12 @@ impl UserQueue {
             let (sleep, had_passed) = (left.unwrap_or(LONGEST_SLEEP), self.has_passed(fence));
             let was_woken = (access.wait_for_any(events, sleep.min(LONGEST_SLEEP))?).is_some();
             access.check_for_exception()?;
-            if was_woken && self.has_passed(fence) || had_passed && sleep >= LONGEST_SLEEP {
+            let has_passed = self.has_passed(fence);
+            if was_woken {
+                self.event_of(fence).reset()?;
+            }
+            // The second case is an interrupt that has gone missing.
+            if was_woken && has_passed || had_passed && sleep >= LONGEST_SLEEP {
                 return Ok(true);
             }
             if self.seen_alive.elapsed() >= LONGEST_SLEEP {
@@ -189,7 +194,8 @@ impl Drop for QueueId {
     }
 }
 
-/// One wait takes one signal.
+/// It stays set until it is reset. One that resets itself would lose a signal that comes just as
+/// a wait times out (kfd_wait_on_events).
 struct SignalEvent {
     kfd: &'static DeviceFile,
     id: u32,
@@ -200,11 +206,15 @@ impl SignalEvent {
     fn new(kfd: &'static DeviceFile) -> Result<Self, Error> {
         let created = kfd.call(uapi::CreateEvent {
             event_type: uapi::IOC_EVENT_SIGNAL,
-            auto_reset: 1,
             ..Default::default()
         })?;
         let (id, slot) = (created.event_id, created.event_slot_index);
         Ok(Self { kfd, id, slot })
+    }
+
+    fn reset(&self) -> Result<(), Error> {
+        let (event_id, _pad) = (self.id, 0);
+        self.kfd.call(uapi::ResetEvent { event_id, _pad }).map(drop)
     }
 }
 

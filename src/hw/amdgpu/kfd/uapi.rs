@@ -11,6 +11,7 @@ requests! {
     DestroyQueue = DESTROY_QUEUE, request_code_readwrite, 0x03;
     CreateEvent = CREATE_EVENT, request_code_readwrite, 0x08;
     DestroyEvent = DESTROY_EVENT, request_code_write, 0x09;
+    ResetEvent = RESET_EVENT, request_code_write, 0x0b;
     WaitEvents = WAIT_EVENTS, request_code_readwrite, 0x0c;
     AcquireVm = ACQUIRE_VM, request_code_write, 0x15;
     Allocate = ALLOC_MEMORY_OF_GPU, request_code_readwrite, 0x16;
@@ -24,6 +25,7 @@ requests! {
 impl SelfContained for DestroyQueue {}
 impl SelfContained for CreateEvent {}
 impl SelfContained for DestroyEvent {}
+impl SelfContained for ResetEvent {}
 impl SelfContained for AcquireVm {}
 impl SelfContained for Free {}
 impl SelfContained for SvmWithAttributes {}
@@ -90,6 +92,11 @@ structs! {
     }
 
     struct DestroyEvent = "struct kfd_ioctl_destroy_event_args" "" {
+        event_id: u32,
+        _pad: u32,
+    }
+
+    struct ResetEvent = "struct kfd_ioctl_reset_event_args" "" {
         event_id: u32,
         _pad: u32,
     }
