@@ -29,27 +29,32 @@ fn with_impatient_gpu(body: impl FnOnce(&Gpu)) {
     });
 }
 
+/// Gives the milliseconds that it took.
+fn check_a_grid(gpu: &Gpu, ticks: u64) -> u64 {
+    let (global, local) = ([101_usize, 29, 27], [2, 2, 2]);
+    let items = global.iter().product();
+    let [visits, ids] = [(); 2].map(|()| gpu.svm(&vec![0_u32; items]));
+    let (kernel, queue) = (gpu.kernel(SLOW), gpu.new_queue(CL_QUEUE_PROFILING_ENABLE));
+    kernel.set(&[&visits, &ids, &Value(ticks)]);
+    let event = queue.launch_grid(&kernel, &[7, 8, 9], &global, &local).unwrap();
+    event.wait();
+    assert!(visits.iter().all(|&count| count == 1));
+    for (index, &id) in ids.iter().enumerate() {
+        let item = [index % 101, index / 101 % 29, index / (101 * 29)];
+        let sizes = (0..3).map(|axis| if item[axis] == global[axis] - 1 { 1 } else { 2 });
+        let group = item[0] / 2 + item[1] / 2 * 1000 + item[2] / 2 * 100_000;
+        assert_eq!(id as usize, group + (51 + sizes.sum::<usize>()) * 10_000_000, "{item:?}");
+    }
+    let time = |name| info!(clGetEventProfilingInfo(event.0, name)).unwrap().get::<u64>();
+    (time(CL_PROFILING_COMMAND_END) - time(CL_PROFILING_COMMAND_START)) / 1_000_000
+}
+
 #[test]
 fn a_grid_that_needs_ten_time_outs_runs_each_group_once() {
     with_impatient_gpu(|gpu| {
-        let (global, local) = ([101_usize, 29, 27], [2, 2, 2]);
-        let items = global.iter().product();
-        let [visits, ids] = [(); 2].map(|()| gpu.svm(&vec![0_u32; items]));
-        let (kernel, queue) = (gpu.kernel(SLOW), gpu.new_queue(CL_QUEUE_PROFILING_ENABLE));
-        kernel.set(&[&visits, &ids, &Value(TICKS_PER_MS / 2)]);
-        let event = queue.launch_grid(&kernel, &[7, 8, 9], &global, &local).unwrap();
-        event.wait();
-        assert!(visits.iter().all(|&count| count == 1));
-        for (index, &id) in ids.iter().enumerate() {
-            let item = [index % 101, index / 101 % 29, index / (101 * 29)];
-            let sizes = (0..3).map(|axis| if item[axis] == global[axis] - 1 { 1 } else { 2 });
-            let group = item[0] / 2 + item[1] / 2 * 1000 + item[2] / 2 * 100_000;
-            assert_eq!(id as usize, group + (51 + sizes.sum::<usize>()) * 10_000_000, "{item:?}");
-        }
-        let time = |name| info!(clGetEventProfilingInfo(event.0, name)).unwrap().get::<u64>();
-        let milliseconds =
-            (time(CL_PROFILING_COMMAND_END) - time(CL_PROFILING_COMMAND_START)) / 1_000_000;
-        assert!(milliseconds >= 10 * 500, "the grid took only {milliseconds} ms");
+        // The simulator may let groups that wait overlap, and the grid then needs longer ones.
+        let mut lengths = [1, 2, 4, 8].into_iter().map(|halves| halves * TICKS_PER_MS / 2);
+        assert!(lengths.any(|ticks| check_a_grid(gpu, ticks) >= 10 * 500));
     });
 }
 
