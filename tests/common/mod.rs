@@ -14,7 +14,7 @@ pub fn built(name: &str) -> PathBuf {
     BUILD.call_once(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--release", "--target-dir"]).arg(target);
-        Outcome::of(cargo.current_dir(env!("CARGO_MANIFEST_DIR"))).succeeded();
+        Outcome::of(cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))).succeeded();
     });
     target.join("release").join(name)
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use common::{Outcome, built};
 
-const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cts");
+const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/cts");
 
 /// A directory with a build of the CTS in `cts`, and room for results.
 struct Bench {

@@ -13,7 +13,7 @@ use std::process::Command;
 use common::{Outcome, built};
 use tempfile::TempDir;
 
-const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Its name has a space, as users' paths do.
 fn scratch() -> TempDir {

@@ -12,7 +12,7 @@ pub const CLOVER: &str = "libMesaOpenCL.so.1";
 pub const RIGHT: &str = "4736 words are right\n";
 
 fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/mesa/programs").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("mesa/programs").join(name)
 }
 
 fn build(tool: &str, options: &[&str], name: &str) -> String {

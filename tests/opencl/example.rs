@@ -8,7 +8,7 @@ use std::process::Command;
 use crate::support::*;
 
 fn compile_example(name: &str) -> PathBuf {
-    let source = format!("{}/examples/{name}.c", env!("CARGO_MANIFEST_DIR"));
+    let source = format!("{}/../examples/{name}.c", env!("CARGO_MANIFEST_DIR"));
     let program = scratch("examples").join(name);
     fs::create_dir(scratch("examples")).unwrap();
     Outcome::of(Command::new("cc").args([&source, "-lOpenCL", "-o"]).arg(&program)).succeeded();
@@ -19,7 +19,7 @@ fn compile_example(name: &str) -> PathBuf {
 fn demo_on(spec: &str) -> Outcome {
     compile_example("svm_tree");
     symlink(built("rescl"), scratch("rescl")).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/demo");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/demo");
     Outcome::of(rescl(&["run", "--sim", spec, "--", script]).arg(scratch(""))).succeeded()
 }
 

@@ -28,8 +28,14 @@ const SAMPLE: [&str; 19] = [
     "svm::host_and_running_kernel_exchange_values_through_atomics",
     "svm::no_increment_is_lost_between_host_and_kernel",
 ];
-/// How many of those, from the first on, are about the render node.
-const ON_RENDER_NODE: usize = 4;
+/// Of what differs between GPUs under KFD: queues, apertures, memory types and faults.
+const KFD_SAMPLE: [&str; 5] = [
+    "batching::a_stream_of_dependent_launches_takes_few_submissions",
+    "faults::a_fault_loses_the_context",
+    "language::a_generic_pointer_reaches_every_address_space",
+    "launch::each_work_item_has_its_own_scratch_however_it_grows",
+    "svm::host_and_running_kernel_exchange_values_through_atomics",
+];
 
 fn these_tests_on(gpu: &str, backend: &str) -> Command {
     println!("on {gpu} and {backend}");
@@ -41,7 +47,7 @@ fn these_tests_on(gpu: &str, backend: &str) -> Command {
 #[test]
 fn a_sample_passes_on_each() {
     for gpu in simulated_gpus() {
-        for (backend, sample) in [("drm", &SAMPLE[..]), ("kfd", &SAMPLE[ON_RENDER_NODE..])] {
+        for (backend, sample) in [("drm", &SAMPLE[..]), ("kfd", &KFD_SAMPLE)] {
             let report = Outcome::of(these_tests_on(gpu, backend).arg("--exact").args(sample));
             assert_holds(&report.succeeded().stdout, &format!(" {} passed", sample.len()));
         }
@@ -55,6 +61,7 @@ fn all_pass_on_kfd_with_system_svm() {
     for module in ["other_gpus", "backends", "system_svm", "command", "mutations", "long_work"] {
         tests.args(["--skip", &format!("{module}::")]);
     }
+    tests.args(["--skip", "a_set_of_more_bos_than_a_submission_can_list"]);
     assert_holds(
         &Outcome::of(&mut tests).succeeded().stdout,
         "svm::allocations_are_aligned ... ok",

@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn a_launch_allocates_only_its_event_and_small_svm_makes_no_ioctl() {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/opencl/programs/steady.c");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/opencl/programs/steady.c");
     let program = scratch("steady");
     let mut cc = Command::new("cc");
     Outcome::of(cc.args([source, "-rdynamic", "-lOpenCL", "-o"]).arg(&program)).succeeded();

@@ -11,7 +11,7 @@ fn simulated(program: &str) -> Command {
 
 #[test]
 fn pyopencl_arrays_reductions_scans_and_svm() {
-    let checks = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/pyopencl_checks.py");
+    let checks = concat!(env!("CARGO_MANIFEST_DIR"), "/outside/pyopencl_checks.py");
     // Debian's packages are for Debian's Python, which need not be the first on PATH.
     let outcome = run_cleanly(simulated("/usr/bin/python3").arg(checks));
     assert!(outcome.stderr.ends_with("\nOK\n"), "{}", outcome.stderr);

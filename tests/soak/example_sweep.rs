@@ -70,7 +70,7 @@ fn sweep(gpu: &str, backend: Backend) {
     as_child(run_twice);
     let library =
         Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("example-sweep-{backend:?}.so"));
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/soak/example_sweep.c");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/soak/example_sweep.c");
     let options =
         ["-std=c11", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", source, "-lOpenCL", "-o"];
     Outcome::of(Command::new("cc").args(options).arg(&library)).succeeded();
