@@ -163,11 +163,7 @@ impl<'a> Scene<'a> {
             } else if self.write && (!first.is_writable() || first.block().is_protected) {
                 return self.finding(Kind::ReadOnlyWrite, subjects);
             }
-            let mut finding = self.finding(Kind::WildAccess, subjects);
-            let note =
-                "the memory was declared: its host pages may have been unmapped or protected";
-            finding.notes.push(note.into());
-            return finding;
+            return self.finding(Kind::WildAccess, subjects);
         }
 
         let was_here = |it: &&Subject| self.gap_to(it.address..it.address + it.size).is_none();

@@ -99,6 +99,9 @@ impl Report {
                 format!("{kernel} was launched while {memory} that it uses is mapped for writing")
             }
             Kind::ReadOnlyWrite => format!("{kernel} wrote to read-only memory"),
+            Kind::WildAccess if !self.allocations.is_empty() => {
+                format!("{kernel} {accessed} {memory} whose host pages are gone or protected")
+            }
             Kind::WildAccess => format!("{kernel} {accessed} an address that is in no allocation"),
             Kind::NullAccess => format!("{kernel} {accessed} through a NULL pointer"),
         }
@@ -137,6 +140,9 @@ impl Report {
             }
             Kind::LaunchWhileMapped => "unmap it before the launch",
             Kind::ReadOnlyWrite => "make the memory writable, or write elsewhere",
+            Kind::WildAccess if !self.allocations.is_empty() => {
+                "keep the host memory mapped until the buffer is released"
+            }
             Kind::WildAccess => "look for an uninitialised pointer, a host pointer or a wild index",
             Kind::NullAccess => "look for an argument or a pointer field that was never set",
         };
