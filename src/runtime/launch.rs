@@ -38,7 +38,7 @@ pub struct Launch {
     pub(super) storage: Storage,
 }
 
-/// The parts of a launch that are on the heap. They go round, so a launch allocates nothing.
+/// The parts of a launch whose size varies. The next launch reuses their room.
 #[derive(Default)]
 pub struct Storage {
     pub(super) arguments: Kernarg,
@@ -194,14 +194,6 @@ impl Launch {
             gpu.system_memory_bytes
         );
         Ok(())
-    }
-
-    /// Lets go of all memory.
-    pub(super) fn into_storage(mut self) -> Storage {
-        let mut storage = std::mem::take(&mut self.storage);
-        drop(self);
-        storage.uses.clear();
-        storage
     }
 }
 

@@ -13,6 +13,7 @@ mod execution;
 mod kernarg;
 mod kernel;
 mod launch;
+mod launch_box;
 mod mapping;
 mod module;
 mod ndrange;

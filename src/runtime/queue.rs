@@ -7,17 +7,16 @@ use opencl_sys::{CL_COMPLETE, cl_int};
 
 use super::execution::{Command, Lane};
 use super::launch::Launch;
+use super::launch_box::LaunchBox;
 use super::transfer_kernels::TransferKernels;
 use super::workspace::Workspace;
 use super::{Context, Event, Kernel, NdRange, Result, Transfer};
 use crate::sync::Mutex;
 
-// Boxing the launch would cost an allocation for each.
-#[allow(clippy::large_enum_variant)]
 pub enum Work {
     /// Only takes its place in the order.
     Nothing,
-    Launch(Launch),
+    Launch(LaunchBox),
     HostTransfer(Box<Transfer>),
     Call(Box<dyn FnOnce() + Send>),
     /// A call that may find that an earlier command has failed, and so fail this one.
@@ -75,12 +74,14 @@ impl Queue {
 
     /// Snapshots a kernel and gathers all that it needs to run here.
     pub fn prepare(&self, kernel: &Kernel, range: &NdRange) -> Result<Work> {
-        let (workspace, storage) = (&mut self.workspace.lock(), self.lane.spare_storage());
-        let Some(mut launch) = Launch::new(kernel, self.device, range, workspace, storage)? else {
+        let workspace = &mut self.workspace.lock();
+        let make = |storage| Launch::new(kernel, self.device, range, workspace, storage);
+        let Some(mut launch) = self.lane.spare_box().fill(make)? else {
             return Ok(Work::Nothing);
         };
         if let Some(debugger) = &self.context.debugger {
-            launch.notes = Some(debugger.launch_enqueued(kernel, &launch, self.lane.id()));
+            let notes = debugger.launch_enqueued(kernel, &launch, self.lane.id());
+            launch.launch_mut().notes = Some(notes);
         }
         Ok(Work::Launch(launch))
     }

@@ -15,7 +15,7 @@ use opencl_sys::CL_COMPLETE;
 use super::engine::{Engine, Progress};
 use super::step::{Command, Ended, Step};
 use crate::runtime::event::in_callback;
-use crate::runtime::launch::Storage;
+use crate::runtime::launch_box::SpareBox;
 use crate::runtime::{Context, Event, Result, Work, error};
 use crate::sync::{Condvar, Mutex, MutexGuard};
 
@@ -39,7 +39,7 @@ struct Shared {
     work: Condvar,
     /// For the application's.
     progress: Condvar,
-    spare_storage: Mutex<Vec<Storage>>,
+    spare_boxes: Mutex<Vec<SpareBox>>,
 }
 
 struct State {
@@ -84,7 +84,7 @@ impl Lane {
             state: Mutex::new(state),
             work: Condvar::default(),
             progress: Condvar::default(),
-            spare_storage: Mutex::default(),
+            spare_boxes: Mutex::default(),
         });
         let lane = Self(shared.clone());
         std::thread::Builder::new()
@@ -103,8 +103,8 @@ impl Lane {
         event.position_in(self.0.id)
     }
 
-    pub fn spare_storage(&self) -> Storage {
-        self.0.spare_storage.lock().pop().unwrap_or_default()
+    pub fn spare_box(&self) -> SpareBox {
+        self.0.spare_boxes.lock().pop().unwrap_or_default()
     }
 
     pub fn admit(&self, command: Command) {
@@ -304,10 +304,10 @@ impl Shared {
         for Ended { step, .. } in ended.iter_mut() {
             step.claim = None;
             if let Work::Launch(launch) = std::mem::replace(&mut step.work, Work::Nothing) {
-                let storage = launch.into_storage();
-                let mut spare = self.spare_storage.lock();
+                let emptied = launch.empty();
+                let mut spare = self.spare_boxes.lock();
                 if spare.len() < 2 * BACKLOG as usize {
-                    spare.push(storage);
+                    spare.push(emptied);
                 }
             }
         }
