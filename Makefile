@@ -85,7 +85,7 @@ test-every-gpu:
 	$(MAKE) --no-print-directory build
 	for gpu in $(GPUS); do \
 		RESCL_TEST_GPU=$$gpu RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace \
-			--test opencl --test outside -- --nocapture --skip ::a_sample_ --skip applications:: || exit; \
+			--test opencl --test outside -- --nocapture --skip ::a_sample_ --skip other_gpus:: --skip applications:: || exit; \
 	done
 
 BENCH_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(filter-out bench/harness.c,$(wildcard bench/*.c)))
