@@ -1,6 +1,6 @@
 //! Work that needs longer than the render node gives a job.
 
-use crate::support::journal::events;
+use crate::support::journal::{events, number};
 use crate::support::*;
 
 /// Spends about `ticks` of the GPU's real-time counter in each work-group, so that how long it
@@ -69,6 +69,40 @@ fn launches_that_turn_slow_do_not_add_up_to_the_time_out() {
             });
         }
         assert_eq!(visits[0], 330);
+    });
+}
+
+/// A stopped process cuts nothing short, so the usual batch must be small in itself.
+fn assert_batches_shrink(work: impl FnOnce()) {
+    let earlier = events("submit").len();
+    work();
+    let submissions = &events("submit")[earlier..];
+    let mut sizes = Vec::from_iter(submissions.iter().map(|job| number(&job["ibs"][0]["bytes"])));
+    sizes.sort_unstable();
+    assert!(sizes[sizes.len() / 2] * 3 < sizes[sizes.len() - 1], "{sizes:?}");
+}
+
+#[test]
+fn work_that_has_proved_slow_goes_in_small_batches_until_it_is_quick_again() {
+    with_impatient_gpu(|gpu| {
+        let [visits, ids] = [(); 2].map(|()| gpu.svm(&vec![0_u32; 20_000]));
+        let kernel = gpu.kernel(SLOW);
+        let stream = |count, ticks| {
+            kernel.set(&[&visits, &ids, &Value(ticks)]);
+            together(gpu, &gpu.queue, || {
+                (0..count).for_each(|_| drop(gpu.queue.launch(&kernel, 1, &[]).unwrap()));
+            });
+        };
+        assert_batches_shrink(|| stream(60, 15 * TICKS_PER_MS));
+        let before = events("submit").len();
+        stream(1000, 0);
+        assert!(events("submit").len() - before < 100);
+        kernel.set(&[&visits, &ids, &Value(TICKS_PER_MS / 5)]);
+        assert_batches_shrink(|| {
+            gpu.queue.launch_grid(&kernel, &[], &[20_000], &[1]).unwrap().wait()
+        });
+        assert_eq!(visits[0], 1061);
+        assert!(visits[1..].iter().all(|&count| count == 1));
     });
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::command_memory::{CommandMemory, Leave, MOST_MARKS, Mark};
 use super::conflicts::Conflicts;
+use super::pace::Pace;
 use crate::cmdstream::{Dispatch, Encoder, Part};
 use crate::compiler::PrintfFormats;
 use crate::hw::{Backend, Gpu, GpuAddress, Submission};
@@ -56,6 +57,8 @@ pub struct Batch {
     listed_sets: [usize; 2],
     /// Where each dispatch starts.
     pub dispatches: Vec<Position>,
+    launches: usize,
+    pub pace: Pace,
     area: usize,
     argument_bytes: usize,
     /// Another batch is in flight, and may yet be cut short.
@@ -80,6 +83,8 @@ impl Batch {
             resident: ResidencyList::default(),
             listed_sets: [0; 2],
             dispatches: Vec::new(),
+            launches: 0,
+            pace: Pace::UNLIMITED,
             area: 0,
             argument_bytes: 0,
             follows_another: false,
@@ -91,7 +96,7 @@ impl Batch {
         self.conflicts.clear();
         self.resident.clear();
         self.dispatches.clear();
-        (self.listed_sets, self.argument_bytes) = ([0; 2], 0);
+        (self.listed_sets, self.argument_bytes, self.launches) = ([0; 2], 0, 0);
         (self.area, self.follows_another) = (area, follows_another);
     }
 
@@ -111,6 +116,7 @@ impl Batch {
             && self.resident.system_bytes() + bytes <= self.gpu.system_memory_bytes;
         self.dispatches.is_empty()
             || is_listable
+                && self.launches < self.pace.launches
                 && used + launch.storage.arguments.bytes().len() + MOST_PACKET_BYTES <= room
                 && self.dispatches.len() + MOST_PARTS <= MOST_MARKS
     }
@@ -121,6 +127,7 @@ impl Batch {
 
     /// Adds the launch from `at` on, and gives the position that the batch then reaches.
     pub fn add(&mut self, launch: &Launch, memory: &CommandMemory, at: Position) -> Position {
+        self.launches += 1;
         for (allocation, reason) in launch.allocations() {
             self.resident.add(allocation.block(), self.device, reason);
         }
@@ -193,7 +200,11 @@ impl Batch {
         let total = whole.into_iter().fold(1, u64::saturating_mul);
         let largest = (total / EVEN_PARTS).max(units * GROUPS_PER_UNIT);
         let mut so_far = 0;
-        for index in 0..MOST_PARTS {
+        let most_parts = match at.group {
+            [0, 0, 0] => MOST_PARTS,
+            _ => MOST_PARTS.min(self.pace.parts),
+        };
+        for index in 0..most_parts {
             let part = match self.cuts_grids {
                 true => Part::of(whole, at.group, so_far.clamp(units, largest)),
                 false => Part {

@@ -7,6 +7,7 @@ mod conflicts;
 mod engine;
 mod flight;
 mod lane;
+mod pace;
 mod step;
 
 pub use command_memory::CommandMemory;

@@ -41,6 +41,7 @@ impl Engine {
             true => flight.started(memory),
             false => flight.dispatches.len(),
         };
+        self.batch.pace.learn(&flight.dispatches, started);
         let reached = *flight.dispatches.get(started).unwrap_or(&flight.end);
         if let Some(checker) = self.context.checker()
             && let Some(launch) = self.steps[0].launch()
