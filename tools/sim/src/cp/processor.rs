@@ -12,7 +12,7 @@ use super::generation::{APERTURES, USER_QUEUE_APERTURES};
 use super::memory::{Memory, Tlb};
 use super::meter::Meter;
 use super::packet::{self, Dma, Grid, Interrupt, Packet, Place, Source, Store, Test, Value, width};
-use super::registers::RegisterFile;
+use super::registers::{RegisterFile, TRAP_PRESENT};
 use super::switches::{DMA_RAW_WAIT, DMA_SYNC, MEM_SYNC, Sieve, Switches, WAIT};
 use super::{Client, Engine, Fault, Hang, IB_ALIGNMENT, Submission, sign_extend};
 use crate::hazards::{CacheActions, Checker, Leftovers, Origin, Span, Trace};
@@ -448,7 +448,11 @@ impl<'a, S: Submission> Processor<'a, S> {
             return Ok(());
         }
         let registers = self.registers.for_dispatch(dim, initiator);
-        let registers = registers.map_err(Hang::Violation)?;
+        let mut registers = registers.map_err(Hang::Violation)?;
+        if self.user_queue && self.engine.model.gc.major < 12 {
+            // KFD gives its VMIDs a trap handler (init_mqd in kfd_mqd_manager_v9.c).
+            registers.pgm_rsrc2 &= !TRAP_PRESENT;
+        }
         let (engine, origin) = (self.engine, self.origin);
         let trace = Trace::new(
             self.job,
