@@ -68,7 +68,7 @@ impl Rig {
     /// Has the command processor store its clock, which the kernel can vouch for.
     pub fn write_memory(mut self) -> Outcome {
         self.encoder.mark(self.results.address());
-        self.encoder.finish();
+        self.encoder.pad();
         let result = self.results.host_pointer(0, size_of::<u64>()).cast::<u64>();
         // SAFETY: the page is this rig's, and no work is running.
         unsafe { result.write_volatile(0) };
@@ -84,9 +84,9 @@ impl Rig {
         Ok(())
     }
 
-    /// Sends the registers and cache operations with which each submission begins.
+    /// Sends the registers and cache operations with which each submission begins, and a barrier.
     pub fn set_registers(mut self) -> Outcome {
-        self.encoder.begin();
+        self.encoder.begin(self.results.address());
         self.encoder.finish();
         self.run(self.encoder.dwords())
     }

@@ -72,7 +72,9 @@ struct ProgramState {
 pub struct Encoder {
     family: &'static Family,
     topology: Topology,
-    privileged_waves: bool,
+    backend: Backend,
+    /// The word that barriers write and poll under KFD, and its last value.
+    barrier: (GpuAddress, u32),
     packets: Packets,
     bound: Option<ProgramState>,
 }
@@ -82,15 +84,18 @@ impl Encoder {
         Self {
             family,
             topology,
-            privileged_waves: backend == Backend::Kfd && family.saves_only_privileged_waves,
+            backend,
+            barrier: Default::default(),
             packets: Packets::default(),
             bound: None,
         }
     }
 
     /// Starts a buffer. Its dispatches see what the host has written: data, arguments and code.
-    /// The kernel may leave any cache valid between submissions.
-    pub fn begin(&mut self) {
+    /// The kernel may leave any cache valid between submissions. `barrier_word` is uncached,
+    /// starts as zero, and is for this encoder alone.
+    pub fn begin(&mut self, barrier_word: GpuAddress) {
+        self.barrier.0 = barrier_word;
         self.packets.clear();
         self.bound = None;
         preamble::emit(&mut self.packets, self.family);
@@ -138,13 +143,17 @@ impl Encoder {
         let (family, packets) = (self.family, &mut self.packets);
         let has = |registers| family.registers.contains(registers);
 
-        let mut rsrc1 = COMPUTE_PGM_RSRC1(program.rsrc[0]).r#priv(self.privileged_waves);
+        // KFD takes waves off the GPU by having its trap handler save them.
+        let can_be_saved = self.backend == Backend::Kfd;
+        let mut rsrc1 = COMPUTE_PGM_RSRC1(program.rsrc[0])
+            .r#priv(can_be_saved && family.saves_only_privileged_waves);
         if !has(RegisterSet::SGPR_COUNT) {
             // The field is reserved there, but LLVM 19 fills it in.
             rsrc1 = rsrc1.sgprs(0u32);
         }
         let rsrc2 = COMPUTE_PGM_RSRC2(program.rsrc[1])
             .scratch_en(dispatch.scratch.is_some())
+            .trap_present(can_be_saved && has(RegisterSet::TRAP_PRESENT))
             .lds_size(dispatch.lds_bytes.div_ceil(family.lds_granule));
         // Earlier waves may still be using the scratch buffer, so a launch with none leaves it be.
         let (scratch_base, scratch_ring) = match (dispatch.scratch, self.bound) {
@@ -229,7 +238,15 @@ impl Encoder {
 
     /// Holds later packets back until earlier dispatches have ended.
     pub fn wait_for_dispatches(&mut self) {
-        self.packets.cs_partial_flush();
+        if self.backend == Backend::Drm {
+            return self.packets.cs_partial_flush();
+        }
+        // A queue in a partial flush can fail to be preempted, and KFD then resets the GPU
+        // (kfdtest's Dispatch::BuildIb waits in this way for that reason).
+        let (word, value) = &mut self.barrier;
+        *value = value.wrapping_add(1).max(1);
+        self.packets.release_value(*word, *value);
+        self.packets.wait_for_value(*word, *value);
     }
 
     /// Stores the time at which all earlier work has ended.
@@ -260,6 +277,11 @@ impl Encoder {
     /// Ends the buffer, with a wait that lets the next one assume an idle GPU.
     pub fn finish(&mut self) {
         self.wait_for_dispatches();
+        self.pad();
+    }
+
+    /// Ends a buffer that has no dispatch.
+    pub fn pad(&mut self) {
         self.packets.pad();
     }
 }

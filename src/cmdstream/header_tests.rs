@@ -113,7 +113,7 @@ fn written_registers(family: &'static Family) -> BTreeSet<u32> {
         arguments: GpuAddress(0),
         dispatch_packet: GpuAddress(0),
     };
-    encoder.begin();
+    encoder.begin(GpuAddress(0));
     encoder.bind(&dispatch);
     encoder.dispatch(&dispatch, &Part::of([1; 3], [0; 3], 1));
     let mut words = encoder.dwords().iter().copied();
@@ -234,6 +234,7 @@ fn packets_and_events_match_the_headers() {
         for (name, ours) in [
             ("DISPATCH_DIRECT", Opcode::DispatchDirect as u32),
             ("COND_EXEC", Opcode::CondExec as u32),
+            ("WAIT_REG_MEM", Opcode::WaitRegMem as u32),
             ("COPY_DATA", Opcode::CopyData as u32),
             ("EVENT_WRITE", Opcode::EventWrite as u32),
             ("RELEASE_MEM", Opcode::ReleaseMem as u32),
@@ -245,6 +246,9 @@ fn packets_and_events_match_the_headers() {
         ] {
             assert_eq!(header.value(&format!("PACKET3_{name}")), ours, "{name}");
         }
+        let shift = |field| header.value(&format!("WAIT_REG_MEM_{field}"));
+        let equal_in_memory = 3 << shift("FUNCTION") | 1 << shift("MEM_SPACE");
+        assert_eq!(equal_in_memory, pm4::WAIT_UNTIL_MEMORY_EQUALS);
     }
     for (header, prefix, fields) in [
         (

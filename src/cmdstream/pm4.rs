@@ -10,6 +10,7 @@ use crate::hw::GpuAddress;
 pub enum Opcode {
     DispatchDirect = 0x15,
     CondExec = 0x22,
+    WaitRegMem = 0x3c,
     CopyData = 0x40,
     EventWrite = 0x46,
     ReleaseMem = 0x49,
@@ -31,7 +32,10 @@ pub const EVENT_CS_PARTIAL_FLUSH: u32 = 0x07;
 pub const EVENT_CACHE_FLUSH_AND_INV_TS: u32 = 0x14;
 const EVENT_INDEX_PARTIAL_FLUSH: u32 = 4;
 const EVENT_INDEX_END_OF_PIPE: u32 = 5;
+const DATA_SEL_32_BITS: u32 = 1;
 const DATA_SEL_GPU_CLOCK: u32 = 3;
+/// The function "equal", on a word of memory.
+pub const WAIT_UNTIL_MEMORY_EQUALS: u32 = 3 | 1 << 4;
 /// The GPU's clock, to memory, as 64 bits, confirmed (Mesa's COPY_DATA_* in sid.h).
 const COPY_CLOCK_TO_MEMORY: u32 = 9 | 5 << 8 | 1 << 16 | 1 << 20;
 /// The width of COND_EXEC's count.
@@ -105,14 +109,36 @@ impl Packets {
 
     /// Writes the GPU clock, as 64 bits, once earlier work has ended.
     pub fn release_clock(&mut self, target: GpuAddress) {
+        self.release(DATA_SEL_GPU_CLOCK, target, 0);
+    }
+
+    /// Writes a dword once earlier work has ended.
+    pub fn release_value(&mut self, target: GpuAddress, value: u32) {
+        self.release(DATA_SEL_32_BITS, target, value);
+    }
+
+    fn release(&mut self, data_sel: u32, target: GpuAddress, value: u32) {
         let event = VGT_EVENT_INITIATOR::default()
             .event_type(EVENT_CACHE_FLUSH_AND_INV_TS)
             .event_index(EVENT_INDEX_END_OF_PIPE);
-        let data = RELEASE_MEM_DATA_CNTL::default().data_sel(DATA_SEL_GPU_CLOCK);
+        let data = RELEASE_MEM_DATA_CNTL::default().data_sel(data_sel);
         self.push(
             Opcode::ReleaseMem,
             0,
-            &[&[event.0, data.0], &target.halves(), &[0; 3]],
+            &[&[event.0, data.0], &target.halves(), &[value, 0, 0]],
+        );
+    }
+
+    pub fn wait_for_value(&mut self, word: GpuAddress, value: u32) {
+        let (mask, poll_interval) = (u32::MAX, 4);
+        self.push(
+            Opcode::WaitRegMem,
+            0,
+            &[
+                &[WAIT_UNTIL_MEMORY_EQUALS],
+                &word.halves(),
+                &[value, mask, poll_interval],
+            ],
         );
     }
 

@@ -75,6 +75,7 @@ registers! {
     }
     COMPUTE_PGM_RSRC2 @ 0xB84C {
         scratch_en: 0..1,
+        trap_present: 6..7,
         lds_size: 15..24,
     }
     COMPUTE_RESOURCE_LIMITS @ 0xB854 {

@@ -55,10 +55,10 @@ pub static CHIPS: &[Chip] = chips! {
     10 3 3  gfx1035 GFX10
     10 3 6  gfx1036 GFX10
     10 3 7  gfx1036 GFX10
-    11 0 0  gfx1100 GFX11
-    11 0 3  gfx1101 GFX11
-    11 0 2  gfx1102 GFX11
-    11 0 1  gfx1103 GFX11
+    11 0 0  gfx1100 GFX11_EARLY
+    11 0 3  gfx1101 GFX11_EARLY
+    11 0 2  gfx1102 GFX11_EARLY
+    11 0 1  gfx1103 GFX11_EARLY
     11 0 4  gfx1103 GFX11
     11 5 0  gfx1150 GFX11
     11 5 1  gfx1151 GFX11

@@ -17,7 +17,18 @@ bitflags::bitflags! {
         const PACKET_ADDRESS = 1 << 9;
         /// The SGPRS field of COMPUTE_PGM_RSRC1.
         const SGPR_COUNT = 1 << 10;
+        /// The TRAP_PRESENT field of COMPUTE_PGM_RSRC2.
+        const TRAP_PRESENT = 1 << 11;
     }
+}
+
+/// How instructions are encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstructionSet {
+    Gfx9,
+    Gfx10,
+    Gfx11,
+    Gfx12,
 }
 
 /// The part of ACQUIRE_MEM that names the caches.
@@ -60,6 +71,7 @@ pub enum Xnack {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Family {
+    pub instruction_set: InstructionSet,
     /// The wave size that code is compiled for.
     pub wave_size: u32,
     pub max_work_group_size: u32,
@@ -85,11 +97,13 @@ pub struct Family {
     /// (gmc_v9_0_get_coherence_flags).
     pub never_caches_host_memory: bool,
     pub xnack: Xnack,
-    /// Waves on a KFD queue need RSRC1.PRIV for their state to be saved (tinygrad's AMDProgram).
+    /// Waves on a KFD queue need RSRC1.PRIV for their state to be saved (kfd_dbg_has_cwsr_workaround).
+    /// They then take no traps.
     pub saves_only_privileged_waves: bool,
 }
 
 pub const GFX9: Family = Family {
+    instruction_set: InstructionSet::Gfx9,
     wave_size: 64,
     max_work_group_size: 1024,
     max_groups_yz: u32::MAX,
@@ -104,7 +118,7 @@ pub const GFX9: Family = Family {
     },
     prefetch_bytes: 0,
     cache_line_bytes: 64,
-    registers: RegisterSet::SGPR_COUNT,
+    registers: RegisterSet::SGPR_COUNT.union(RegisterSet::TRAP_PRESENT),
     cache_control: CacheControl::CoherCntl,
     coher_start_delay: Some(0),
     explicit_waves_per_cu: Some(40),
@@ -142,6 +156,7 @@ pub const GFX942: Family = Family {
 
 /// gfx10.1 and gfx10.3.
 pub const GFX10: Family = Family {
+    instruction_set: InstructionSet::Gfx10,
     wave_size: 32,
     scratch: ScratchRules {
         addressing: ScratchAddressing::FormattedDescriptor,
@@ -150,6 +165,7 @@ pub const GFX10: Family = Family {
     prefetch_bytes: 3 * 64,
     cache_line_bytes: 128,
     registers: RegisterSet::RSRC3
+        .union(RegisterSet::TRAP_PRESENT)
         .union(RegisterSet::USER_ACCUM)
         .union(RegisterSet::TUNNEL),
     cache_control: CacheControl::GcrCntl,
@@ -161,6 +177,7 @@ pub const GFX10: Family = Family {
 
 /// gfx11 and gfx11.5.
 pub const GFX11: Family = Family {
+    instruction_set: InstructionSet::Gfx11,
     scratch: ScratchRules {
         addressing: ScratchAddressing::Register,
         granule: 256,
@@ -173,11 +190,17 @@ pub const GFX11: Family = Family {
         .union(RegisterSet::ENGINES_4_TO_7)
         .union(RegisterSet::INTERLEAVE),
     coher_start_delay: None,
-    saves_only_privileged_waves: true,
     ..GFX10
 };
 
+/// GC 11.0.0 to 11.0.3.
+pub const GFX11_EARLY: Family = Family {
+    saves_only_privileged_waves: true,
+    ..GFX11
+};
+
 pub const GFX12: Family = Family {
+    instruction_set: InstructionSet::Gfx12,
     // The two ids reach a wave as the halves of one register.
     max_groups_yz: 1 << 16,
     scratch: ScratchRules {
@@ -186,9 +209,9 @@ pub const GFX12: Family = Family {
     },
     cache_line_bytes: 256,
     registers: (GFX11.registers)
+        .difference(RegisterSet::TRAP_PRESENT)
         .union(RegisterSet::ENGINE_8)
         .union(RegisterSet::PACKET_ADDRESS),
     uncached_reorders: true,
-    saves_only_privileged_waves: false,
     ..GFX11
 };

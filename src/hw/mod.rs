@@ -18,7 +18,9 @@ use nix::errno::Errno;
 
 pub use amdgpu::{create_vms, survey};
 pub use chips::{CHIPS, Chip, IpVersion};
-pub use family::{CacheControl, Family, RegisterSet, ScratchAddressing, ScratchRules, Xnack};
+pub use family::{
+    CacheControl, Family, InstructionSet, RegisterSet, ScratchAddressing, ScratchRules, Xnack,
+};
 pub use gpu::{Backend, Gpu, PciAddress, Rejection, Survey, Topology};
 pub use host_pages::{HostPages, page_size};
 pub use system_svm::NoSystemSvm;
@@ -193,6 +195,13 @@ pub trait Ring: Send {
 pub enum Loss {
     #[error("GPU page fault on a {} in the page at {page:#}", if *.write { "write" } else { "read" })]
     Fault { page: GpuAddress, write: bool },
+    #[error(
+        "an access outside the GPU's address space, as through a pointer that was never set, or an \
+         illegal instruction"
+    )]
+    Violation,
+    #[error("a work-item reached a trap instruction, such as __builtin_trap()")]
+    Trap,
     #[error(
         "a work-group ran past the kernel's job time-out. Give each work-group less to do, or \
          set RESCL_BACKEND=kfd, which has no time-out, or raise amdgpu.lockup_timeout"

@@ -10,6 +10,8 @@ pub enum NoSystemSvm {
     RetryOff(&'static str),
     #[error("another GPU of this machine has no XNACK, and a process has one mode for all")]
     Vetoed,
+    #[error("the kernel refused to turn XNACK on, as it does in an SR-IOV guest on an MI200")]
+    XnackRefused,
     #[error("the kernel has no SVM support for this GPU (CONFIG_HSA_AMD_SVM)")]
     NoHmm,
     #[error("a GPU's link to the CPU carries no atomics")]
@@ -35,6 +37,7 @@ impl NoSystemSvm {
             Self::Vetoed => {
                 "hide the other GPU's render node from the process, as a container does"
             }
+            Self::XnackRefused => "use fine-grain buffers, or a GPU that is passed through whole",
             Self::NoHmm => "use a kernel built with CONFIG_HSA_AMD_SVM and CONFIG_DEVICE_PRIVATE",
             Self::NoAtomics => "put the card in a slot that the CPU serves directly",
             Self::NotInTopology => {

@@ -14,7 +14,8 @@ fn barriers() -> usize {
     let is_batch = |it: &&serde_json::Value| items(&it["names"]).contains(&"COMPUTE_PGM_LO".into());
     let streams = events("packets");
     let names = items(&streams.iter().rfind(is_batch).unwrap()["names"]);
-    names.iter().filter(|&name| name == "EVENT_WRITE.CS_PARTIAL_FLUSH").count() - 1
+    let wait = if journal::uses_kfd() { "WAIT_REG_MEM" } else { "EVENT_WRITE.CS_PARTIAL_FLUSH" };
+    names.iter().filter(|&name| name == wait).count() - 1
 }
 
 #[test]

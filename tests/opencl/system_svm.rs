@@ -122,7 +122,7 @@ fn after_a_fault_new_contexts_work_and_no_longer_claim_system_svm() {
         follow(gpu, READ, null_mut()).0.failure();
         let (event, _cell) = follow(&bystander, READ, pages(null_mut(), 1));
         assert_eq!(event.failure(), CL_OUT_OF_RESOURCES);
-        assert_holds(&CONTEXT_ERRORS.wait_for(2)[1], "other work of this process");
+        assert_holds(&CONTEXT_ERRORS.wait_for(2)[1], "in other work of this process");
 
         assert!(!has_system_svm());
         let after = Gpu::open();

@@ -28,27 +28,33 @@ pub fn report_loss(
     loss: Loss,
     others_ran: bool,
 ) -> String {
-    let (Loss::Fault { page, write }, [_, ..]) = (loss, launches) else {
-        let text = match (launches, loss) {
-            ([], Loss::Fault { .. }) => format!("other work of this process had a {loss}"),
-            ([], _) => loss.to_string(),
-            _ => format!("kernel {}: {loss}", name_kernels(launches.iter().copied())),
-        };
-        tracing::error!("{text}");
-        return text;
+    let (scene, mut finding) = match (loss, launches) {
+        (Loss::Fault { page, write }, [_, ..]) => {
+            let scene = Scene::new(context, launches, page, write);
+            let finding = Finding {
+                address: Some(page.0),
+                page_only: true,
+                access: Some(if write { Access::Write } else { Access::Read }),
+                ..scene.explain()
+            };
+            (Some(scene), finding)
+        }
+        (Loss::Violation, [_, ..]) => {
+            let note = "the GPU tells no address that is outside its address space; an illegal \
+                        instruction looks the same";
+            let mut finding = blame(launches, Kind::WildAccess);
+            finding.notes.push(note.into());
+            (None, finding)
+        }
+        _ => return report_plainly(launches, loss),
     };
-    let scene = Scene::new(context, launches, page, write);
-    let mut finding = scene.explain();
-    finding.address = Some(page.0);
-    finding.page_only = true;
-    finding.access = Some(if write { Access::Write } else { Access::Read });
     if others_ran {
         finding.certain = false;
         (finding.notes).push("another queue had work on a GPU, and may be the one at fault".into());
     }
     if context.memory.vm(0).abilities().backend == Backend::Kfd {
-        let note = "Linux has stopped all of this process's KFD queues; new contexts use the \
-                    render node, without system SVM";
+        let note = "all of this process's KFD queues have stopped; new contexts use the render \
+                    node, without system SVM";
         finding.notes.push(note.into());
     }
     match (context.checker(), launches) {
@@ -57,11 +63,35 @@ pub fn report_loss(
             tracing::error!("{text}");
             return text;
         }
-        (Some(_), [launch]) => scene.add_evidence(launch, &mut finding),
+        (Some(_), [launch]) => {
+            if let Some(notes) = &launch.notes {
+                finding.call = notes.call.clone();
+                scene.inspect(|scene| scene.add_pointers(launch, notes, &mut finding));
+            }
+        }
         _ => (finding.notes)
             .push("`rescl run --check` tells more: the launch, call stacks and pointers".into()),
     }
     (SINK.report(finding.clone())).unwrap_or_else(|| finding.symbolise().to_string())
+}
+
+fn report_plainly(launches: &[&Launch], loss: Loss) -> String {
+    let text = match (launches, loss) {
+        ([], Loss::Fault { .. } | Loss::Violation | Loss::Trap) => {
+            format!("in other work of this process: {loss}")
+        }
+        ([], _) => loss.to_string(),
+        _ => format!("kernel {}: {loss}", name_kernels(launches.iter().copied())),
+    };
+    tracing::error!("{text}");
+    text
+}
+
+fn blame(launches: &[&Launch], kind: Kind) -> Finding {
+    Finding {
+        launches: launches.iter().map(|it| culprit_of(it)).collect(),
+        ..Finding::new(kind)
+    }
 }
 
 /// With system SVM, a launch goes ahead though an argument has been freed.
@@ -141,9 +171,8 @@ impl<'a> Scene<'a> {
 
     fn finding(&self, kind: Kind, allocations: Vec<Subject>) -> Finding {
         Finding {
-            launches: self.launches.iter().map(|it| culprit_of(it)).collect(),
             allocations,
-            ..Finding::new(kind)
+            ..blame(self.launches, kind)
         }
     }
 
@@ -236,10 +265,8 @@ impl<'a> Scene<'a> {
         ids
     }
 
-    /// Adds where the launch was enqueued, and the pointers that lead to the fault.
-    fn add_evidence(&self, launch: &Launch, finding: &mut Finding) {
-        let Some(notes) = &launch.notes else { return };
-        finding.call = notes.call.clone();
+    /// Adds the pointers that lead to the fault.
+    fn add_pointers(&self, launch: &Launch, notes: &LaunchNotes, finding: &mut Finding) {
         let target = match (finding.kind, finding.allocations.first()) {
             (Kind::UndeclaredAccess | Kind::UseAfterFree, Some(it)) => Target::Allocation(it.id),
             (Kind::SystemPointer | Kind::WildAccess | Kind::ReadOnlyWrite, None) => {

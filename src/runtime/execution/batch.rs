@@ -91,8 +91,8 @@ impl Batch {
         }
     }
 
-    pub fn begin(&mut self, area: usize, follows_another: bool) {
-        self.encoder.begin();
+    pub fn begin(&mut self, memory: &CommandMemory, area: usize, follows_another: bool) {
+        self.encoder.begin(memory.barrier_address());
         self.conflicts.clear();
         self.resident.clear();
         self.dispatches.clear();

@@ -1,7 +1,8 @@
 //! The layout of the memory from which the GPU reads a queue's batches.
 //!
-//! It starts with the two words through which the host cuts a batch short. Then each batch that
-//! can be in flight has an area: marks, then kernel arguments, then its indirect buffer.
+//! It starts with the two words through which the host cuts a batch short, and one for barriers.
+//! Then each batch that can be in flight has an area: marks, then kernel arguments, then its
+//! indirect buffer.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -11,6 +12,8 @@ use crate::hw::{GpuAddress, RING_DEPTH};
 use crate::mm::Allocation;
 
 const HEADER_BYTES: usize = 4096;
+/// In a cache line that the host never writes.
+const BARRIER_OFFSET: u64 = 256;
 /// The most dispatches in a batch.
 pub const MOST_MARKS: usize = 1024;
 const MARK_BYTES: usize = 16;
@@ -73,6 +76,10 @@ impl CommandMemory {
     pub(super) fn read_mark(&self, area: usize, dispatch: usize, mark: Mark) -> Option<u64> {
         let word = self.mark_word(self.mark_offset(area, dispatch, mark));
         Some(word.load(Ordering::Acquire)).filter(|&ticks| ticks != 0)
+    }
+
+    pub(super) fn barrier_address(&self) -> GpuAddress {
+        self.0.address() + BARRIER_OFFSET
     }
 
     pub(super) fn leave_address(&self, leave: Leave) -> GpuAddress {

@@ -6,6 +6,7 @@ pub(super) mod packets;
 mod process;
 mod ring;
 mod topology;
+mod trap;
 pub(super) mod uapi;
 mod vm;
 

@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use rescl_trace::PerProcess;
 
 use super::memory::OwnMemory;
+use super::trap::TrapHandler;
 use super::{TopologyNode, uapi};
 use crate::hw::amdgpu::ioctl::DeviceFile;
 use crate::hw::amdgpu::node::Node;
@@ -52,6 +53,7 @@ pub struct Device {
     pub node: Node,
     pub topology: TopologyNode,
     pub queues_made: AtomicU32,
+    trap_handler: OnceLock<TrapHandler>,
 }
 
 /// All that a context needs to drive a GPU.
@@ -76,6 +78,7 @@ impl From<Error> for Refusal {
             ("ACQUIRE_VM" | "SET_XNACK_MODE", Errno::EBUSY) | ("CREATE_EVENT", Errno::EINVAL) => {
                 Self::ForGood(NoSystemSvm::OtherRuntime)
             }
+            ("SET_XNACK_MODE", Errno::EPERM) => Self::ForGood(NoSystemSvm::XnackRefused),
             (_, Errno::EPERM | Errno::EACCES | Errno::EINVAL | Errno::ENOENT) => {
                 Self::ForGood(NoSystemSvm::KfdRefused(error))
             }
@@ -141,6 +144,11 @@ impl Access {
             (1.., 0) => Loss::fault(fault.va, fault.failure.ReadOnly != 0),
             _ => Loss::Reset,
         }))
+    }
+
+    /// Why a wave of the process was ended on this GPU, if one has been.
+    pub fn trapped(&self) -> Option<Loss> {
+        self.device.trap_handler.get()?.cause()
     }
 
     /// No event tells of an unplug, so this asks the render node.
@@ -224,6 +232,18 @@ impl Setup {
             false => xnack_mode(kfd),
         })?;
 
+        if device.trap_handler.get().is_none() {
+            // On gfx10 nothing else gives waves their apertures (update_qpd_v10 is empty).
+            kfd.call(uapi::SetMemoryPolicy {
+                gpu_id: topology.gpu_id,
+                default_policy: uapi::IOC_CACHE_POLICY_NONCOHERENT,
+                alternate_policy: uapi::IOC_CACHE_POLICY_COHERENT,
+                ..Default::default()
+            })?;
+            let handler = TrapHandler::install(device, gpu.chip.family.instruction_set)?;
+            device.trap_handler.get_or_init(|| handler);
+        }
+
         if self.event_page.is_none() {
             self.event_page = Some(OwnMemory::shared(device, uapi::SIGNAL_EVENT_LIMIT * 8)?);
             self.signalling.push(topology.gpu_id);
@@ -282,6 +302,7 @@ impl Setup {
             node,
             topology,
             queues_made: AtomicU32::new(0),
+            trap_handler: OnceLock::new(),
         }));
         self.devices.push(device);
         Ok(device)

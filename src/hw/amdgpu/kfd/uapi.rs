@@ -9,10 +9,12 @@ requests! {
     "AMDKFD_IOC_" b'K' + 0
     CreateQueue = CREATE_QUEUE, request_code_readwrite, 0x02;
     DestroyQueue = DESTROY_QUEUE, request_code_readwrite, 0x03;
+    SetMemoryPolicy = SET_MEMORY_POLICY, request_code_write, 0x04;
     CreateEvent = CREATE_EVENT, request_code_readwrite, 0x08;
     DestroyEvent = DESTROY_EVENT, request_code_write, 0x09;
     ResetEvent = RESET_EVENT, request_code_write, 0x0b;
     WaitEvents = WAIT_EVENTS, request_code_readwrite, 0x0c;
+    SetTrapHandler = SET_TRAP_HANDLER, request_code_write, 0x13;
     AcquireVm = ACQUIRE_VM, request_code_write, 0x15;
     Allocate = ALLOC_MEMORY_OF_GPU, request_code_readwrite, 0x16;
     Free = FREE_MEMORY_OF_GPU, request_code_write, 0x17;
@@ -23,9 +25,11 @@ requests! {
 }
 
 impl SelfContained for DestroyQueue {}
+impl SelfContained for SetMemoryPolicy {}
 impl SelfContained for CreateEvent {}
 impl SelfContained for DestroyEvent {}
 impl SelfContained for ResetEvent {}
+impl SelfContained for SetTrapHandler {}
 impl SelfContained for AcquireVm {}
 impl SelfContained for Free {}
 impl SelfContained for SvmWithAttributes {}
@@ -35,6 +39,8 @@ constants! {
     "KFD_"
     IOC_QUEUE_TYPE_COMPUTE: u32 = 0;
     MAX_QUEUE_PERCENTAGE: u32 = 100;
+    IOC_CACHE_POLICY_COHERENT: u32 = 0;
+    IOC_CACHE_POLICY_NONCOHERENT: u32 = 1;
     IOC_EVENT_SIGNAL: u32 = 0;
     IOC_EVENT_HW_EXCEPTION: u32 = 3;
     IOC_EVENT_MEMORY: u32 = 8;
@@ -79,6 +85,15 @@ structs! {
     struct DestroyQueue = "struct kfd_ioctl_destroy_queue_args" "" {
         queue_id: u32,
         _pad: u32,
+    }
+
+    struct SetMemoryPolicy = "struct kfd_ioctl_set_memory_policy_args" "" {
+        alternate_aperture_base: u64,
+        alternate_aperture_size: u64,
+        gpu_id: u32,
+        default_policy: u32,
+        alternate_policy: u32,
+        _flags: u32,
     }
 
     struct CreateEvent = "struct kfd_ioctl_create_event_args" "" {
@@ -128,6 +143,13 @@ structs! {
         wait_for_all: u32,
         timeout: u32,
         wait_result: u32,
+    }
+
+    struct SetTrapHandler = "struct kfd_ioctl_set_trap_handler_args" "" {
+        tba_addr: u64,
+        tma_addr: u64,
+        gpu_id: u32,
+        _pad: u32,
     }
 
     struct AcquireVm = "struct kfd_ioctl_acquire_vm_args" "" {

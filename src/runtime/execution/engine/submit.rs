@@ -81,7 +81,7 @@ impl Engine {
             .clone()
             .expect("it was just set, or flights have it");
         let area = (self.flights.back()).map_or(0, |flight| (flight.area + 1) % RING_DEPTH);
-        self.batch.begin(area, !self.flights.is_empty());
+        self.batch.begin(&memory, area, !self.flights.is_empty());
         let (end, is_alone) = self.fill_batch(&memory);
         let steps = || self.steps.range(span(self.first, start, end));
         let launches = || steps().filter_map(Step::launch);
