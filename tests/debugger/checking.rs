@@ -1,6 +1,8 @@
 //! Checking beyond one program and one bug: other processes, crashes, and what is always on.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 
 use rescl_trace::finding::{Kind, Line};
@@ -64,6 +66,32 @@ fn an_optimised_program_without_debug_information_still_gets_its_callers() {
         assert_eq!((&caller["function"], &caller["line"]), (&function, &json!(null)));
         assert!(caller["module"].as_str().unwrap().ends_with("/bug"), "{caller}");
     }
+}
+
+#[test]
+fn a_program_whose_path_is_not_utf_8_gets_its_names_now_and_from_the_trace() {
+    let scratch = Scratch::new();
+    scratch.compile("gallery/missing_node", "bug", &[]);
+    let program = scratch.path("").join(OsStr::from_bytes(b"caf\xe9 \\x41"));
+    fs::rename(scratch.path("bug"), &program).unwrap();
+    let outcome = Outcome::of(scratch.run(DRM, &["--check", "--trace=t"]).arg(program));
+    assert_holds(&outcome.stderr, "allocated | append at ");
+    let story = scratch.trace(&["why", "t", shown(&outcome, "memory")[0]]);
+    assert_holds(&story, "    append at ");
+}
+
+#[test]
+fn a_timeline_names_the_programs_call_and_not_a_system_headers() {
+    let scratch = Scratch::new();
+    let header = in_repository("tests/debugger/gallery/gallery.h");
+    let moved = format!("-fdebug-prefix-map={}=/usr/include/gallery.h", header.display());
+    scratch.compile("gallery/missing_node", "fixed", &["-DFIXED=1", &moved]);
+    Outcome::of(&mut scratch.run(DRM, &["--trace=t", "./fixed"])).succeeded();
+    scratch.trace(&["export", "t"]);
+    let timeline = scratch.json("t.json");
+    let mut events = timeline["traceEvents"].as_array().unwrap().iter();
+    let call = events.find(|event| event["args"]["value"].is_string()).unwrap();
+    assert_holds(call["args"]["caller"].as_str().unwrap(), "main at ");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
+use rescl_trace::stack;
 use serde_json::{Value, json};
 
 use super::model::{Process, Trace};
@@ -52,7 +53,12 @@ impl Timeline<'_> {
         let name = process.about.command.join(" ");
         self.emit(json!({"ph": "M", "name": "process_name", "args": {"name": name}}))?;
         let stacks = process.symbolise();
-        let caller = |stack| stacks.frames(stack).first().map(ToString::to_string);
+        let caller = |stack| {
+            let frames = stacks.frames(stack);
+            frames
+                .get(stack::first_own(frames))
+                .map(ToString::to_string)
+        };
         for allocation in process.allocations.iter().filter(|a| !a.is_the_drivers()) {
             let (record, memory) = (&allocation.record, words::allocation(allocation));
             let details = json!({"memory": memory, "caller": caller(record.stack)});

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use rescl_trace::record::{Outcome, StackId};
+use rescl_trace::stack;
 use rescl_trace::text::{Count, Plain};
 
 use super::model::{Allocation, Process, Stacks, Trace, pointer_set};
@@ -13,7 +14,6 @@ use super::words;
 const PAGE: u64 = 4096;
 /// How far off an allocation may be to count as a neighbour.
 const NEAR: u64 = 64 << 10;
-const MOST_FRAMES: usize = 8;
 
 /// Returns false if no process knows the address.
 pub fn write(trace: &Trace, address: u64, out: &mut dyn Write) -> io::Result<bool> {
@@ -249,7 +249,7 @@ impl Story<'_> {
     }
 
     fn stack(&self, id: StackId) -> String {
-        let frames = self.stacks.frames(id).iter().take(MOST_FRAMES);
+        let frames = stack::abridge(self.stacks.frames(id)).into_iter();
         frames.map(|frame| format!("\n{:20}{frame}", "")).collect()
     }
 }

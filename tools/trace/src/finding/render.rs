@@ -5,11 +5,10 @@ use std::fmt::{self, Display, Formatter};
 use super::{Access, Kind, Report, Subject};
 use crate::pointers::{Link, Pointers, Source, Standing};
 use crate::record::MemoryKind;
-use crate::stack::Frame;
+use crate::stack::{Frame, abridge};
 use crate::text::{Count, Plain};
 
 const PAGE: u64 = 4096;
-const MOST_FRAMES: usize = 8;
 const MOST_CANDIDATES: usize = 6;
 /// Links shown at each end of a long chain.
 const CHAIN_END: usize = 3;
@@ -309,10 +308,10 @@ fn hop(pointers: &Pointers, link: &Link) -> String {
 }
 
 fn stack(f: &mut Formatter<'_>, label: &str, frames: &[Frame]) -> fmt::Result {
-    for (index, frame) in frames.iter().take(MOST_FRAMES).enumerate() {
-        row(f, if index == 0 { label } else { "" }, frame)?;
+    for (index, line) in abridge(frames).iter().enumerate() {
+        row(f, if index == 0 { label } else { "" }, line)?;
     }
-    more(f, frames.len(), MOST_FRAMES)
+    Ok(())
 }
 
 fn more(f: &mut Formatter<'_>, count: usize, shown: usize) -> fmt::Result {

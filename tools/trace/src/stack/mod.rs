@@ -14,6 +14,7 @@ pub use symbols::symbolise;
 
 /// Room for the driver's own frames, which are dropped later, and some forty of the program's.
 const DEPTH: usize = 56;
+const MOST_SHOWN: usize = 8;
 
 /// Return addresses in this process, innermost first. The default is empty and costs nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -32,21 +33,24 @@ impl Stack {
         self.0.is_none()
     }
 
-    /// Leaves out the driver and the ICD loader.
     pub(crate) fn sites(&self) -> Vec<Site> {
-        let mut sites = modules::locate(self.0.as_deref().unwrap_or_default());
-        sites.retain(|site| {
-            let name = file_name(&site.module.path);
-            !name.starts_with("librescl") && !name.starts_with("libOpenCL")
-        });
-        sites
+        of_the_program(modules::locate(self.0.as_deref().unwrap_or_default()))
     }
+}
+
+/// Leaves out the driver, the ICD loader, and a sanitizer's wrapper of `backtrace`.
+fn of_the_program(mut sites: Vec<Site>) -> Vec<Site> {
+    let is_in = |site: &Site, library| file_name(&site.module.path).starts_with(library);
+    let wrappers = sites.iter().position(|site| is_in(site, "librescl"));
+    sites.drain(..wrappers.unwrap_or(0));
+    sites.retain(|site| !is_in(site, "librescl") && !is_in(site, "libOpenCL"));
+    sites
 }
 
 /// A program or a shared library.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Module {
-    /// Empty for code that is in no file.
+    /// Empty for code that is in no file. A byte that is not UTF-8 is written as `\xe9`.
     pub path: String,
     /// Tells whether the file at that path is still the same build.
     pub identity: String,
@@ -88,6 +92,64 @@ impl fmt::Display for Frame {
     }
 }
 
+/// The index of the first frame that is not in a system header, or else 0.
+pub fn first_own(frames: &[Frame]) -> usize {
+    let is_system = |file: &String| file.starts_with("/usr/") && file.contains("/include/");
+    let own = frames
+        .iter()
+        .position(|frame| !frame.file.as_ref().is_some_and(is_system));
+    own.unwrap_or(0)
+}
+
+/// The lines that tell a stack in short. C++'s containers must not crowd out the program's own call.
+pub fn abridge(frames: &[Frame]) -> Vec<String> {
+    let hidden = match frames.len() > MOST_SHOWN {
+        true => first_own(frames).saturating_sub(1),
+        false => 0,
+    };
+    let mut lines = Vec::new();
+    if hidden > 0 {
+        lines.push(format!("... {hidden} in system headers"));
+    }
+    lines.extend(
+        frames[hidden..]
+            .iter()
+            .take(MOST_SHOWN)
+            .map(Frame::to_string),
+    );
+    if let left @ 1.. = frames.len().saturating_sub(hidden + MOST_SHOWN) {
+        lines.push(format!("... and {left} more"));
+    }
+    lines
+}
+
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_begins_at_the_programs_call() {
+        let site = |path: &str| Site {
+            module: Module {
+                path: path.into(),
+                identity: String::new(),
+            },
+            offset: 0,
+        };
+        let stack = [
+            "/l/libasan.so.8",
+            "/l/librescl.so",
+            "/l/libOpenCL.so.1",
+            "/a",
+            "/l/libc.so.6",
+        ];
+        assert_eq!(
+            of_the_program(stack.map(site).into()),
+            ["/a", "/l/libc.so.6"].map(site)
+        );
+    }
 }

@@ -73,11 +73,34 @@ fn describe(name: &Path) -> Module {
     };
     let path = fs::canonicalize(name).unwrap_or_else(|_| name.into());
     Module {
-        path: path.to_string_lossy().into_owned(),
+        path: text_of(&path),
         identity: (File::open(name).ok())
             .and_then(|file| identity(&file))
             .unwrap_or_default(),
     }
+}
+
+fn text_of(path: &Path) -> String {
+    let chunks = path.as_os_str().as_bytes().utf8_chunks();
+    chunks
+        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+        .collect()
+}
+
+/// Undoes [`text_of`].
+pub fn path_of(text: &str) -> PathBuf {
+    let mut parts = text.split("\\x");
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let byte = part
+            .get(..2)
+            .and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        match byte {
+            Some(byte @ 0x80..) => bytes.extend([byte].iter().chain(&part.as_bytes()[2..])),
+            _ => bytes.extend(b"\\x".iter().chain(part.as_bytes())),
+        }
+    }
+    OsStr::from_bytes(&bytes).into()
 }
 
 /// The GNU build ID, or for a file without one its size and time.

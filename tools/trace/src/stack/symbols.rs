@@ -1,7 +1,7 @@
 //! Function names and source lines, from the modules' symbol tables and DWARF.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
@@ -42,8 +42,8 @@ pub fn symbolise(stacks: &[Vec<Site>]) -> Vec<Vec<Frame>> {
 
 fn name(module: &Module, offsets: &mut HashMap<u64, Vec<Frame>>) -> Option<()> {
     // The path may come from a trace, and opening a FIFO or a device could block.
-    fs::metadata(&module.path).ok().filter(|s| s.is_file())?;
-    let file = File::open(&module.path).ok()?;
+    let paths = [module.path.as_str().into(), modules::path_of(&module.path)];
+    let file = File::open(paths.iter().find(|path| path.is_file())?).ok()?;
     modules::identity(&file).filter(|identity| *identity == module.identity)?;
     let cache = ReadCache::new(file);
     let elf = object::File::parse(&cache).ok()?;

@@ -177,3 +177,22 @@ fn the_sink_folds_findings_from_the_same_code_and_forgets_them_in_a_child() {
     );
     assert!(text.contains(r#""address":"0xfffffffffffffffe""#), "{text}");
 }
+
+#[test]
+fn system_headers_do_not_crowd_out_the_programs_own_call() {
+    let mut report = sample::report();
+    let frames = &mut report.allocations[0].allocated;
+    let library = rescl_trace::stack::Frame {
+        function: Some("std::map::insert".into()),
+        file: Some("/usr/include/c++/12/map".into()),
+        ..frames[0].clone()
+    };
+    frames.splice(..0, vec![library; 10]);
+    let expected = "
+   allocated | ... 9 in system headers
+             | std::map::insert at /usr/include/c++/12/map:12
+             | append at list.c:12
+             | main at list.c:40
+  reached by";
+    assert!(report.to_string().contains(expected), "{report}");
+}

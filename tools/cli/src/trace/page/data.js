@@ -65,7 +65,9 @@ function matcher(query) {
 
 // A short name: the allocating function and line, as far as they are known.
 function nameOf({ stack, kind }) {
-  const caller = stack.split("\n", 1)[0].replace(/ at .*:(\d+)$/, ":$1").replace(/^(in|at) | in \S+$/, "");
+  const frames = stack.split("\n");
+  const own = frames.find((frame) => !/(^| )at \/usr\/(.*\/)?include\//.test(frame)) ?? frames[0];
+  const caller = own.replace(/ at .*:(\d+)$/, ":$1").replace(/^(in|at) | in \S+$/, "");
   return caller || kind;
 }
 
