@@ -56,7 +56,11 @@ fn shards_add_up_to_the_whole() {
     let shards =
         |list: &[u8]| list.iter().map(|i| format!("cts-results-{i}-of-4 ")).collect::<String>();
     assert_eq!(totals(&bench.report(&shards(&[4, 2, 3, 1]), 1).stdout), whole);
-    holds(&bench.report(&shards(&[2, 3]), 3).stdout, "UNFINISHED");
+    for some in [&[2][..], &[2, 3]] {
+        holds(&bench.report(&shards(some), 3).stdout, "Shards are missing");
+    }
+    bench.run("--shard 2/2", 0);
+    holds(&bench.report("cts-results-2-of-2 cts-results-3-of-4", 3).stdout, "UNFINISHED");
     holds(&bench.report(&shards(&[2, 2]), 3).stderr, "a/pass is in both");
 }
 
@@ -106,5 +110,24 @@ fn a_journal_of_version_1_is_read_and_others_are_refused() {
     ] {
         bench.write("journal.jsonl", journal);
         holds(&bench.report(".", 3).stderr, message);
+    }
+}
+
+#[test]
+fn junit_xml_replaces_no_input_and_lost_output_is_an_error() {
+    let bench = Bench::new(&[("a", "pass")]);
+    bench.run("", 0);
+    bench.write("expected", "pass passed");
+    for input in ["cts-results/journal.jsonl", "expected"] {
+        let before = bench.read(input);
+        bench.report(&format!("cts-results --expect expected --junit {input}"), 3);
+        assert_eq!(bench.read(input), before);
+    }
+    bench.report("cts-results --junit cts-results/junit.xml", 0);
+    for mut command in [bench.command("cts report cts-results"), bench.run_command("--list")] {
+        let full = fs::File::create("/dev/full").unwrap();
+        assert_eq!(command.stdout(full).output().unwrap().status.code(), Some(3));
+        let (_, closed) = std::io::pipe().unwrap();
+        assert_eq!(command.stdout(closed).status().unwrap().code(), Some(0));
     }
 }

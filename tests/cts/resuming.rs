@@ -136,3 +136,26 @@ fn a_journal_is_not_shared_with_another_run() {
     bench.write(JOURNAL, journal.replace("\"driver\":\"", "\"driver\":\"older "));
     holds(&bench.run("", 3).stderr, "another driver");
 }
+
+#[test]
+fn of_two_runs_that_begin_at_once_one_is_turned_away() {
+    let bench = Bench::new(&[("a", "pass")]);
+    fs::create_dir(bench.path("cts-results")).unwrap();
+    bench.write("cts-results/journal.new", "half a header");
+    let draft = fs::File::open(bench.path("cts-results/journal.new")).unwrap();
+    draft.lock().unwrap();
+    holds(&bench.run("", 3).stderr, "another run is writing");
+    draft.unlock().unwrap();
+    assert_eq!(totals(&bench.run("", 0).stdout), "1 passed");
+}
+
+#[test]
+fn a_full_disk_stops_the_run_and_blames_no_test() {
+    let bench = Bench::new(&[("a", "cramped pass")]);
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"trap '' XFSZ; "$0" cts run cts --sim gfx1100"#]).arg(&bench.rescl);
+    let run = ending_with(3, shell.current_dir(bench.path("")));
+    holds(&run.stderr, "cannot write in ");
+    assert_eq!(totals(&run.stdout), "2 not-run");
+    assert_eq!(totals(&ending_with(0, &mut shell).stdout), "2 passed");
+}

@@ -88,8 +88,11 @@ fn mistakes_are_named_before_anything_is_written() {
 
 #[test]
 fn a_tests_name_stays_a_name() {
-    let bench = Bench::new(&[("a", "skip/../../../x#[$(y)")]);
-    bench.run("", 0);
+    let bench = Bench::new(&[("a", "skip/../../../x#[$(y)\x1b[2J")]);
+    for options in ["--list", ""] {
+        holds(&bench.run(options, 0).stdout, r"$(y)\u{1b}[2J");
+    }
+    assert!(!bench.read("cts-results/outcomes.txt").contains('\x1b'));
     assert_eq!(fs::read_dir(bench.path("cts-results/logs/a")).unwrap().count(), 2);
     fs::copy(bench.path("cts-results/outcomes.txt"), bench.path("expected")).unwrap();
     bench.report("cts-results --expect expected", 0);

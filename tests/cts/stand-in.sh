@@ -41,6 +41,8 @@ partial*) echo "Extension cl_khr_fp16 not supported; skipping half tests." ;;
 flaky*) [ -e seen ] || { touch seen && finish fail FAILED; } ;;
 silent*) exit 0 ;;
 lucky*) echo "rescl-sim: error: a hazard" >&2 ;;
+# A limit on the size of the runner's files stands in for a disk that fills up.
+cramped*) [ -e seen ] || { touch seen && exec prlimit --fsize=8192 -p $PPID; } ;;
 unplug*)
     mv "$DRIVER" "$DRIVER.gone"
     finish fail FAILED

@@ -57,3 +57,20 @@ fn what_is_not_in_the_trace_is_status_1_and_the_trace_is_never_overwritten() {
     assert_eq!(status(&["report", "t", "-o", "./t"]), Some(2));
     assert_eq!(fs::read(scratch.path("t")).unwrap(), sample());
 }
+
+#[test]
+fn an_export_or_a_page_replaces_only_an_earlier_one() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("t"), sample()).unwrap();
+    for (command, output, other) in [
+        ("export", "t.json", "{\"format\": \"rescl-check\"}"),
+        ("report", "t.html", "<!doctype html><title>Mine</title>"),
+    ] {
+        scratch.trace(&[command, "t"]);
+        scratch.trace(&[command, "t"]);
+        fs::write(scratch.path(output), other).unwrap();
+        let outcome = Outcome::of(&mut scratch.rescl(&["trace", command, "t"]));
+        assert_eq!(outcome.code, Some(2));
+        assert_eq!(fs::read_to_string(scratch.path(output)).unwrap(), other);
+    }
+}

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
-use crate::common::Outcome;
+use crate::common::{Outcome, built};
 use crate::support::{Scratch, assert_holds};
 
 fn checked(scratch: &Scratch, script: &str) -> Command {
@@ -27,6 +27,8 @@ fn checked(scratch: &Scratch, script: &str) -> Command {
 /// Returns when the script has printed a line.
 fn started(scratch: &Scratch, script: &str) -> Child {
     let mut command = checked(scratch, script);
+    // A killed rescl leaves its temporary directory behind.
+    command.env("TMPDIR", scratch.path(""));
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     child
@@ -74,10 +76,13 @@ fn killing_rescl_ends_the_program_and_leaves_a_document_that_says_so() {
 fn an_output_replaces_only_an_earlier_output() {
     let scratch = Scratch::new();
     fs::write(scratch.path("program"), "#!/bin/sh\n").unwrap();
+    fs::write(scratch.path("package.json"), "{}").unwrap();
+    scratch.compile("gallery/double_free", "fixed", &["-DFIXED=1"]);
     for option in ["--trace", "--check-json", "--sim-stats"] {
-        let run =
-            |file| Outcome::of(&mut scratch.rescl(&["run", "--sim=gfx1100", option, file, "true"]));
-        for file in ["program", ".", "missing/out"] {
+        let run = |file| {
+            Outcome::of(&mut scratch.rescl(&["run", "--sim=gfx1100", option, file, "./fixed"]))
+        };
+        for file in ["program", "package.json", ".", "missing/", "missing/out"] {
             let outcome = run(file);
             assert_eq!(outcome.code, Some(125));
             assert_holds(&outcome.stderr, &format!("{option} {file}: "));
@@ -86,7 +91,57 @@ fn an_output_replaces_only_an_earlier_output() {
         run(&option[2..]).succeeded();
     }
     assert_eq!(fs::read(scratch.path("program")).unwrap(), b"#!/bin/sh\n");
+    assert_eq!(fs::read(scratch.path("package.json")).unwrap(), b"{}");
+    let trace = fs::read(scratch.path("trace")).unwrap();
+    for (options, reason) in [
+        (["--trace=trace", "--check-json=missing/out"], "No such file"),
+        (["--trace=trace", "--sim-stats=/dev/stdout"], "cannot be a pipe"),
+        (["--trace=/dev/stdout", "--check-json=new"], "cannot be a pipe"),
+        (["--trace=new", "--check-json=./new"], "the same file"),
+    ] {
+        let outcome =
+            Outcome::of(scratch.rescl(&["run", "--sim=gfx1100"]).args(options).arg("true"));
+        assert_eq!(outcome.code, Some(125));
+        assert_holds(&outcome.stderr, reason);
+        assert!(fs::read(scratch.path("trace")).unwrap() == trace && !scratch.path("new").exists());
+    }
+    Outcome::of(&mut scratch.rescl(&["run", "--trace=trace", "true"])).succeeded();
     assert_eq!(scratch.trace(&["show", "trace"]), "The trace holds no records.\n");
+    let piped = Outcome::of(&mut scratch.rescl(&["run", "--check-json=/dev/stdout", "true"]));
+    let document: serde_json::Value = serde_json::from_str(&piped.stdout).unwrap();
+    assert_eq!(document["finished"], true);
+    assert_eq!(Outcome::of(&mut checked(&scratch, "echo mine >out.json")).code, Some(125));
+    assert_eq!(fs::read(scratch.path("out.json")).unwrap(), b"mine\n");
+}
+
+#[test]
+fn messages_that_nobody_reads_change_no_status() {
+    let scratch = Scratch::new();
+    for (arguments, status) in [
+        (&["run", "--sim=gfx1100", "true"][..], 0),
+        (&["run", "--check", "--trace=t", "true"], 0),
+        (&["run", "./missing"], 127),
+        (&["trace", "report", "t"], 0),
+        (&["trace", "show", "missing"], 2),
+        (&["selftest", "--report=."], 3),
+    ] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let ended = scratch.rescl(arguments).stderr(closed).status().unwrap();
+        assert_eq!(ended.code(), Some(status), "{arguments:?}");
+    }
+}
+
+#[test]
+fn a_check_that_had_no_room_for_findings_does_not_pass() {
+    let scratch = Scratch::new();
+    // A limit on the size of files stands in for a disk that fills up.
+    let script = r#"trap '' XFSZ; "$0" run --check-json=out sh -c 'prlimit --fsize=4096 -p $PPID'"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script]).arg(built("rescl")).current_dir(scratch.path(""));
+    let outcome = Outcome::of(&mut shell);
+    assert_eq!(outcome.code, Some(125));
+    assert_holds(&outcome.stderr, "cannot gather findings: cannot write in ");
+    assert_eq!(scratch.json("out")["finished"], false);
 }
 
 #[test]

@@ -70,17 +70,26 @@ fn a_staged_installation_names_its_final_place() {
             .arg(share.join("man/man1").join(page));
         holds(&output_of(&mut groff), text);
     }
+    let work = scratch();
+    fs::write(work.path().join("my trace"), "").unwrap();
     let complete = |words: &str| {
         let script = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-            _rescl rescl "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}""#;
+            _rescl rescl "${@: -1}" "${@: -2:1}"; IFS=,; echo "${COMPREPLY[*]}""#;
         let mut bash = command("bash");
         bash.args(["-c", script]).arg(share.join("bash-completion/completions/rescl"));
-        output_of(bash.args(words.split(' ')))
+        output_of(bash.args(words.split(' ')).current_dir(&work))
     };
     assert_eq!(complete("rescl cts run --sh"), "--shard\n");
     assert_eq!(complete("rescl de"), "devices\n");
+    assert_eq!(complete("rescl run --trace my"), "my trace\n");
+    assert_eq!(complete("rescl trace report t -o my"), "my trace\n");
+    assert_eq!(complete("rescl run --sim my"), "my\n");
     for file in ["zsh/site-functions/_rescl", "fish/vendor_completions.d/rescl.fish"] {
         holds(&fs::read_to_string(share.join(file)).unwrap(), "shard");
+    }
+    let zsh = fs::read_to_string(share.join("zsh/site-functions/_rescl")).unwrap();
+    for rest in ["'*:arguments ", "'*:results ", "'*::command "] {
+        holds(&zsh, rest);
     }
     make("uninstall", variables).succeeded();
     assert_eq!(files_below(stage.path()), [""; 0]);

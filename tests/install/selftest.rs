@@ -92,7 +92,11 @@ fn an_earlier_report_is_kept_and_a_bad_place_is_named() {
     fs::write(directory.path().join("rescl-selftest-1.txt"), "earlier").unwrap();
     holds(&run(&[]).stdout, "Attach rescl-selftest-2.txt");
     assert_eq!(fs::read(directory.path().join("rescl-selftest-1.txt")).unwrap(), b"earlier");
-    let outcome = run(&["--report", "no/such/place"]);
-    assert_eq!(outcome.code, Some(3));
-    holds(&outcome.stderr, "no/such/place");
+    assert_eq!(run(&["--report", "rescl-selftest-2.txt"]).code, Some(1));
+    for place in ["no/such/place", "rescl-selftest-1.txt", "/dev/stdout"] {
+        let outcome = run(&["--report", place]);
+        assert_eq!(outcome.code, Some(3));
+        holds(&outcome.stderr, place);
+    }
+    assert_eq!(fs::read(directory.path().join("rescl-selftest-1.txt")).unwrap(), b"earlier");
 }

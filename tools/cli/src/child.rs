@@ -9,6 +9,8 @@ use std::sync::{Arc, LazyLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use crate::output;
+
 const INTERRUPTS: [i32; 2] = [libc::SIGINT, libc::SIGTERM];
 /// A process that SIGKILL has not ended by then is stuck in the kernel.
 const TIME_TO_DIE: Duration = Duration::from_secs(30);
@@ -64,6 +66,7 @@ pub fn run(command: &mut Command, limit: Duration) -> io::Result<Ending> {
 
 /// As [`run`], and gives the standard output and the standard error.
 pub fn capture(command: &mut Command, limit: Duration) -> io::Result<(Ending, String, String)> {
+    output::check_room(&std::env::temp_dir())?;
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdout(stdout.try_clone()?);
     let ending = run(command.stderr(stderr.try_clone()?), limit)?;

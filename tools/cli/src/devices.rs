@@ -5,6 +5,8 @@ use std::process::ExitCode;
 
 use rescl::hw::{self, Survey};
 
+use crate::output::tell;
+
 pub fn list() -> ExitCode {
     let survey = hw::survey();
     explain_rejections(&survey);
@@ -14,7 +16,7 @@ pub fn list() -> ExitCode {
         .try_for_each(|gpu| writeln!(io::stdout(), "{gpu}"));
     match listed {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            eprintln!("rescl: cannot write the list: {error}");
+            tell!("rescl: cannot write the list: {error}");
             ExitCode::FAILURE
         }
         _ if survey.gpus.is_empty() => ExitCode::FAILURE,
@@ -36,12 +38,12 @@ fn explain_rejections(survey: &Survey) {
         "left out"
     };
     for rejection in &survey.rejections {
-        eprintln!(
+        tell!(
             "rescl: {verdict}: {rejection}\n       {}",
             rejection.remedy()
         );
     }
     if survey.gpus.is_empty() {
-        eprintln!("rescl: to use a simulated GPU: rescl run --sim gfx1100 -- COMMAND");
+        tell!("rescl: to use a simulated GPU: rescl run --sim gfx1100 -- COMMAND");
     }
 }

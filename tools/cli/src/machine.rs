@@ -8,6 +8,7 @@ use opencl_sys::{CL_DEVICE_NAME, CL_DRIVER_VERSION};
 use serde::{Deserialize, Serialize};
 
 use crate::child::{self, Ending};
+use crate::output::tell;
 use crate::{libraries, opencl};
 
 /// The hidden subcommand that runs [`print`].
@@ -50,7 +51,7 @@ pub fn print() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(reason) => {
-            eprintln!("{reason}");
+            tell!("{reason}");
             ExitCode::FAILURE
         }
     }

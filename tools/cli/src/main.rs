@@ -1,5 +1,8 @@
 //! The `rescl` command.
 
+// It panics when the reader has gone; `output::tell` does not.
+#![warn(clippy::print_stderr)]
+
 mod child;
 mod cts;
 mod devices;
@@ -8,6 +11,7 @@ mod libraries;
 mod machine;
 mod manual;
 mod opencl;
+mod output;
 mod run;
 mod selftest;
 mod sim;

@@ -4,19 +4,31 @@ mod check;
 mod supervise;
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
-use std::path::{self, Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use crate::{devices, libraries};
+use crate::output::{Kind, tell};
+use crate::{devices, libraries, sim};
 use check::Check;
 
 // The statuses that env(1) and the shell use.
 const SETUP_FAILED: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+
+const STATS: Kind = Kind {
+    start: "{",
+    mark: "\"bo_list_entries\"",
+    may_stream: false,
+};
+const TRACE: Kind = Kind {
+    start: "rescl-trace ",
+    mark: "\n",
+    may_stream: false,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -27,7 +39,7 @@ RESCL_LOG=info prints each submission's residency list, and RESCL_LOG=debug the 
 every error code.")]
 pub struct Run {
     /// Simulate these GPUs in place of the machine's: GPU[:OPTION...][,GPU...], as `rescl sim list` names them
-    #[arg(long, value_name = "GPU", value_parser = checked_sim)]
+    #[arg(long, value_name = "GPU", value_parser = sim::checked)]
     sim: Option<String>,
 
     /// For measuring the driver: do all the work of each submission, but run no kernel
@@ -59,32 +71,40 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-fn checked_sim(spec: &str) -> Result<String, String> {
-    rescl_sim_config::parse(spec).map_err(|error| error.to_string())?;
-    Ok(spec.to_owned())
-}
-
 impl Run {
     /// Unless it checks, returns only if the program could not be started.
     pub fn exec(self) -> ExitCode {
         self.run().unwrap_or_else(|message| {
-            eprintln!("rescl: {message}");
+            tell!("rescl: {message}");
             SETUP_FAILED.into()
         })
     }
 
     fn run(&self) -> Result<ExitCode, String> {
         let mut command = self.prepare()?;
-        let check = (self.check || self.check_json.is_some())
-            .then(|| Check::begin(&mut command, self.check_json.as_deref()))
+        let [stats, trace, findings] = self.places()?;
+        let check = (self.check || findings.is_some())
+            .then(|| Check::begin(&mut command, findings))
             .transpose()?;
+        for (variable, file, contents) in [
+            ("RESCL_SIM_STATS", stats, &[][..]),
+            ("RESCL_TRACE", trace, rescl_trace::HEADER),
+        ] {
+            if let Some(file) = file {
+                fs::write(&file, contents)
+                    .map_err(|error| format!("{}: {error}", file.display()))?;
+                command.env(variable, file);
+            }
+        }
         if let Some(spec) = &self.sim {
-            eprintln!("rescl: the GPU is simulated ({spec})");
+            tell!("rescl: the GPU is simulated ({spec})");
         } else if self.icd.is_none() {
             devices::warn_if_none();
         }
         let Some(check) = check else {
             let error = command.exec();
+            // SAFETY: it takes only values. Preparing the exec has undone Rust's own setting.
+            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
             return Ok(cannot_run(&command, &error));
         };
         match supervise::run(&mut command) {
@@ -108,53 +128,37 @@ impl Run {
         if self.sim_no_exec {
             command.env("RESCL_SIM_NO_EXEC", "1");
         }
-        if let Some(file) = &self.sim_stats {
-            command.env(
-                "RESCL_SIM_STATS",
-                start_output("--sim-stats", file, b"{", b"")?,
-            );
-        }
-        if let Some(file) = &self.trace {
-            let file = start_output("--trace", file, b"rescl-trace ", rescl_trace::HEADER)?;
-            command.env("RESCL_TRACE", file);
-        }
         Ok(command)
+    }
+
+    /// Where the counts, the trace and the findings go. All are judged before any is replaced.
+    fn places(&self) -> Result<[Option<PathBuf>; 3], String> {
+        let mut places = [None, None, None];
+        let outputs = [
+            ("--sim-stats", &self.sim_stats, STATS),
+            ("--trace", &self.trace, TRACE),
+            ("--check-json", &self.check_json, check::DOCUMENT),
+        ];
+        for (index, (option, file, kind)) in outputs.into_iter().enumerate() {
+            let Some(file) = file else { continue };
+            let refused = |reason: String| format!("{option} {}: {reason}", file.display());
+            let place = kind
+                .check_place(file)
+                .map_err(|error| refused(error.to_string()))?;
+            if places.iter().flatten().any(|other| *other == place) {
+                return Err(refused("another option writes the same file".into()));
+            }
+            places[index] = Some(place);
+        }
+        Ok(places)
     }
 }
 
 fn cannot_run(command: &Command, error: &io::Error) -> ExitCode {
     let program = command.get_program().display();
-    eprintln!("rescl: cannot run {program}: {error}");
+    tell!("rescl: cannot run {program}: {error}");
     match error.kind() {
         ErrorKind::NotFound => NOT_FOUND.into(),
         _ => NOT_EXECUTABLE.into(),
     }
-}
-
-/// Replaces an earlier run's output, which starts with `signature`, and returns a path that holds
-/// wherever the program goes. Any other file is kept: leave FILE out, and the program's name
-/// takes its place. A pipe or a device is left for the writer to open.
-fn start_output(
-    option: &str,
-    file: &Path,
-    signature: &[u8],
-    contents: &[u8],
-) -> Result<PathBuf, String> {
-    let start = || {
-        let mut found = Vec::new();
-        match fs::metadata(file) {
-            Ok(status) if status.is_dir() => return Err(ErrorKind::IsADirectory.into()),
-            Ok(status) if !status.is_file() => return path::absolute(file),
-            Ok(_) => (File::open(file)?.take(signature.len() as u64)).read_to_end(&mut found)?,
-            Err(_) => 0,
-        };
-        if !signature.starts_with(&found) {
-            return Err(io::Error::other(
-                "it holds something else, so it is not replaced",
-            ));
-        }
-        fs::write(file, contents)?;
-        path::absolute(file)
-    };
-    start().map_err(|error| format!("{option} {}: {error}", file.display()))
 }

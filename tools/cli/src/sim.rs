@@ -5,6 +5,8 @@ use std::process::ExitCode;
 
 use rescl_sim_config::{MODELS, OPTIONS};
 
+use crate::output::tell;
+
 #[derive(clap::Subcommand)]
 pub enum Sim {
     /// List the GPUs and options that `rescl run --sim` takes.
@@ -20,7 +22,7 @@ pub fn checked(spec: &str) -> Result<String, String> {
 pub fn list() -> ExitCode {
     match write_list(&mut io::stdout().lock()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            eprintln!("rescl: cannot write the list: {error}");
+            tell!("rescl: cannot write the list: {error}");
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

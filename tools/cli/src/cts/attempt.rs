@@ -13,7 +13,7 @@ use super::outcome::{Attempt, Outcome};
 use super::suites::Suite;
 use super::{about, selection};
 use crate::child::{self, Ending};
-use crate::libraries;
+use crate::{libraries, output};
 
 /// A test whose last words before it passes hold one of these gave up without testing.
 const GIVING_UP: [&str; 6] = [
@@ -79,6 +79,10 @@ pub fn run(
             "stuck in the kernel, and cannot be killed".into(),
         ),
         Ending::Exited(status) => {
+            // A test that could not build its kernels or write its report is not to blame.
+            output::check_room(conditions.results)
+                .and_then(|()| output::check_room(&std::env::temp_dir()))
+                .map_err(|error| error.to_string())?;
             let log = Log::read(&log, name).map_err(about(&log))?;
             judge(status, &reported_results(&own_report), log)
         }

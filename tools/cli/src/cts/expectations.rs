@@ -90,8 +90,10 @@ pub fn render(report: &Report) -> String {
             Outcome::Flaky => "flaky,passed",
             outcome => outcome.name(),
         };
-        let pattern =
-            Pattern::escape(&row.test).replace(|c: char| c.is_whitespace() || c == '#', "?");
+        let pattern = Pattern::escape(&row.test).replace(
+            |c: char| c.is_whitespace() || c.is_control() || c == '#',
+            "?",
+        );
         text += &format!("{pattern} {outcomes}\n");
     }
     text

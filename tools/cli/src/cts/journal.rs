@@ -175,10 +175,7 @@ impl Journal {
         }
         let file = File::options().read(true).append(true).open(&path);
         let mut file = file.map_err(about(&path))?;
-        file.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => about(directory)("another run is writing its results here"),
-            TryLockError::Error(error) => about(&path)(error),
-        })?;
+        lock(&file).map_err(about(directory))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(about(&path))?;
         let whole = whole_lines(&bytes);
@@ -214,21 +211,37 @@ impl Journal {
 fn begin(directory: &Path, plan: &Plan) -> io::Result<()> {
     let draft = directory.join("journal.new");
     fs::create_dir_all(directory)?;
+    // Another run may be beginning here at the same time.
+    let is_begun = || directory.join(FILE).exists();
     for entry in fs::read_dir(directory)? {
-        if entry?.path() != draft {
+        if entry?.path() != draft && !is_begun() {
             return Err(io::Error::other(
                 "it holds other files than a run's results: name a new directory with --results",
             ));
         }
     }
+    let file = File::options().append(true).create(true).open(&draft)?;
+    lock(&file)?;
+    if is_begun() {
+        let _ = fs::remove_file(draft);
+        return Ok(());
+    }
+    file.set_len(0)?;
     let header = Header {
         format: FORMAT.into(),
         version: VERSION,
         plan,
     };
-    append(&File::create(&draft)?, &header)?;
+    append(&file, &header)?;
     fs::rename(draft, directory.join(FILE))?;
     File::open(directory)?.sync_all()
+}
+
+fn lock(file: &File) -> io::Result<()> {
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another run is writing its results here"),
+        TryLockError::Error(error) => error,
+    })
 }
 
 fn append(mut file: &File, record: &impl Serialize) -> io::Result<()> {

@@ -7,7 +7,13 @@ use std::path::Path;
 use super::outcome::Outcome;
 use super::report::{Report, Row};
 use super::selection;
+use crate::output::Kind;
 
+pub const FILE: Kind = Kind {
+    start: "<?xml",
+    mark: "<testsuites name=\"OpenCL CTS\"",
+    may_stream: true,
+};
 const LOG_TAIL_BYTES: u64 = 8192;
 
 pub fn render(report: &Report) -> String {

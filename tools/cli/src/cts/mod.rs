@@ -17,7 +17,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use rescl_trace::text::Plain;
+
 use crate::child;
+use crate::output::{self, tell};
 use expectations::Expectations;
 
 const UNEXPECTED: u8 = 1;
@@ -61,7 +64,12 @@ impl Cts {
             Self::Report(report) => report.execute(),
         };
         ExitCode::from(status.unwrap_or_else(|message| {
-            let _ = writeln!(io::stderr(), "rescl: {message}");
+            // It may quote a suite's words.
+            let lines: Vec<_> = message
+                .lines()
+                .map(|line| Plain(line).to_string())
+                .collect();
+            tell!("rescl: {}", lines.join("\n"));
             if child::interrupted() {
                 INTERRUPTED
             } else {
@@ -74,11 +82,14 @@ impl Cts {
 impl Report {
     fn execute(self) -> Result<u8, String> {
         let expectations = Expectations::read(self.expect.as_deref())?;
-        let report = report::Report::of(&self.results, &expectations)?;
+        let report = report::Report::of(&self.results, &expectations)?.needing_every_shard();
         if let Some(path) = &self.junit {
-            std::fs::write(path, junit::render(&report)).map_err(about(path))?;
+            junit::FILE
+                .check_place(path)
+                .and_then(|place| std::fs::write(place, junit::render(&report)))
+                .map_err(about(path))?;
         }
-        say(summary::render(&report));
+        output::print(&summary::render(&report))?;
         Ok(report.status())
     }
 }

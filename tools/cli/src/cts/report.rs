@@ -14,7 +14,8 @@ pub struct Report {
     pub facts: Vec<(&'static str, String)>,
     /// Sorted by suite and name.
     pub rows: Vec<Row>,
-    lacks_shards: bool,
+    pub lacks_shards: bool,
+    shards: Vec<Shard>,
 }
 
 pub struct Row {
@@ -61,9 +62,24 @@ impl Report {
                 Vec::from_iter(kernels).join(", then "),
                 &shards,
             ),
-            lacks_shards: shards.len() > 1 && shards.len() < shards[0].count,
+            lacks_shards: false,
+            shards,
             rows,
         })
+    }
+
+    /// A merge must not pass for lack of the jobs that went wrong. It may hold several selections,
+    /// each with shards of its own.
+    pub fn needing_every_shard(mut self) -> Self {
+        self.lacks_shards = self.shards.iter().any(|shard| {
+            let copies = self.shards.iter().filter(|&other| other == shard).count();
+            let siblings = self
+                .shards
+                .iter()
+                .filter(|other| other.count == shard.count);
+            siblings.count() != copies.saturating_mul(shard.count)
+        });
+        self
     }
 
     pub fn suites(&self) -> impl Iterator<Item = (&str, &[Row])> {

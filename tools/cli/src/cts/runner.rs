@@ -4,6 +4,8 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 use std::{env, fs, slice, thread};
 
+use rescl_trace::text::Plain;
+
 use super::attempt::{self, Conditions};
 use super::expectations::{self, Expectations};
 use super::journal::{Event, Journal, Plan, Start};
@@ -12,7 +14,7 @@ use super::report::Report;
 use super::selection::{self, Selection};
 use super::suites::Suite;
 use super::{about, junit, progress, say, summary};
-use crate::{child, machine, sim};
+use crate::{child, machine, output, sim};
 
 const OUTCOMES_FILE: &str = "outcomes.txt";
 /// The pauses, in seconds, in which a GPU may come back from a reset.
@@ -64,8 +66,8 @@ impl Run {
         let expectations = Expectations::read(self.expect.as_deref())?;
         let (suites, tests) = self.selection.apply(&self.cts, self.sim.as_deref())?;
         if self.list {
-            tests.iter().for_each(|test| say(format_args!("{test}\n")));
-            return Ok(0);
+            let lines = tests.iter().map(|test| format!("{}\n", Plain(test)));
+            return output::print(&lines.collect::<String>()).map(|()| 0);
         }
         let plan = Plan {
             machine: machine::describe(self.sim.as_deref())?,
@@ -87,16 +89,21 @@ impl Run {
         let report = Report::of(slice::from_ref(&results), &expectations)?;
         let summary = summary::render(&report);
         say(format_args!("\n{summary}"));
-        for (name, text) in [
+        let written = [
             ("summary.txt", summary),
             ("junit.xml", junit::render(&report)),
             (OUTCOMES_FILE, expectations::render(&report)),
-        ] {
+        ]
+        .into_iter()
+        .try_for_each(|(name, text)| {
             let path = results.join(name);
-            fs::write(&path, text).map_err(about(&path))?;
+            fs::write(&path, text).map_err(about(&path))
+        });
+        if written.is_ok() {
+            say(format_args!("The reports are in {}.\n", results.display()));
         }
-        say(format_args!("The reports are in {}.\n", results.display()));
-        progress.map_err(|reason| format!("{reason}\nThe same command resumes the run."))?;
+        (progress.and(written))
+            .map_err(|reason| format!("{reason}\nThe same command resumes the run."))?;
         Ok(report.status())
     }
 
@@ -162,8 +169,9 @@ fn run_once(
     // The name comes first, so that a frozen screen shows it.
     let again = if is_retry { " again, traced" } else { "" };
     say(format_args!(
-        "{} {test}{again}: ",
-        progress::describe(&journal.state.histories)
+        "{} {}{again}: ",
+        progress::describe(&journal.state.histories),
+        Plain(test)
     ));
     journal.record(Event::Start(start.clone()))?;
     let attempt = attempt::run(suite, &start, conditions)
@@ -224,17 +232,18 @@ fn settle_last_attempt(journal: &mut Journal, conditions: &Conditions) -> Result
     else {
         return Ok(());
     };
+    let name = Plain(&test);
     let reason = if boot != boot_id() {
         "the machine went down while it ran"
     } else if journal.state.histories[&test].cut_off > 0 {
         "the run was killed twice while it ran"
     } else {
         say(format_args!(
-            "{test} was running when the run was killed, and gets one more chance.\n"
+            "{name} was running when the run was killed, and gets one more chance.\n"
         ));
         return journal.record(Event::CutOff);
     };
-    say(format_args!("{test} counts as crashed: {reason}.\n"));
+    say(format_args!("{name} counts as crashed: {reason}.\n"));
     journal.record(Event::End(Attempt {
         outcome: Outcome::Crashed,
         reason: reason.into(),

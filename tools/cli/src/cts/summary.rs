@@ -1,5 +1,7 @@
 //! A report as plain text.
 
+use rescl_trace::text::Plain;
+
 use super::outcome::Outcome;
 use super::report::{Report, Row, count};
 
@@ -48,6 +50,9 @@ pub fn render(report: &Report) -> String {
     };
     let (all, left) = (report.rows.len(), count(&report.rows, Outcome::NotRun));
     lines.push(String::new());
+    if report.lacks_shards {
+        lines.push("Shards are missing, and their tests are not counted.".into());
+    }
     lines.push(format!(
         "{state}{} of {all} tests run, {unexpected} unexpected.",
         all - left
@@ -55,7 +60,7 @@ pub fn render(report: &Report) -> String {
     // A test's words may hold escape sequences.
     lines
         .iter()
-        .map(|line| line.replace(char::is_control, " ") + "\n")
+        .map(|line| format!("{}\n", Plain(&line.replace('\t', " "))))
         .collect()
 }
 

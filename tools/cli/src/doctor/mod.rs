@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
+use crate::output::tell;
 use crate::{libraries, sim};
 
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ impl Doctor {
         if let Some(spec) = &self.sim {
             let command = libraries::own_command(Some(spec));
             let error = command.map(|mut command| command.arg("doctor").exec().to_string());
-            eprintln!("rescl: {}", error.unwrap_or_else(|error| error));
+            tell!("rescl: {}", error.unwrap_or_else(|error| error));
             return ExitCode::FAILURE;
         }
         let mut sheet = Sheet::default();

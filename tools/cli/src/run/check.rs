@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{self, Path, PathBuf};
+use std::path::{self, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use rescl_trace::FINDINGS_STATUS;
@@ -12,6 +12,14 @@ use rescl_trace::finding::{JSON_VERSION, Line, Report};
 use rescl_trace::text::Count;
 use serde::Serialize;
 use tempfile::TempDir;
+
+use crate::output::{self, Kind, tell};
+
+pub const DOCUMENT: Kind = Kind {
+    start: "{",
+    mark: "\"rescl-check\"",
+    may_stream: true,
+};
 
 pub struct Check {
     /// Holds the file that the drivers append to.
@@ -44,7 +52,7 @@ struct Folded {
 }
 
 impl Check {
-    pub fn begin(command: &mut Command, output: Option<&Path>) -> Result<Self, String> {
+    pub fn begin(command: &mut Command, output: Option<PathBuf>) -> Result<Self, String> {
         let words = std::iter::once(command.get_program()).chain(command.get_args());
         let document = Document {
             format: "rescl-check",
@@ -58,12 +66,20 @@ impl Check {
         let directory = path::absolute(std::env::temp_dir())
             .and_then(|parent| TempDir::with_prefix_in("rescl-check-", parent))
             .map_err(|error| format!("cannot make a temporary directory: {error}"))?;
-        let start = |file| super::start_output("--check-json", file, b"{", &document.to_json());
         let check = Self {
             directory,
-            output: output.map(start).transpose()?,
+            output,
             document,
         };
+        check.check_room()?;
+        // A pipe gets only the finished document.
+        if check
+            .output
+            .as_ref()
+            .is_some_and(|file| file.is_file() || !file.exists())
+        {
+            check.write_document()?;
+        }
         command
             .env("RESCL_CHECK", "1")
             .env("RESCL_CHECK_JSON", check.lines());
@@ -72,9 +88,10 @@ impl Check {
 
     /// Writes the document, and returns the status to end with.
     pub fn finish(mut self, status: ExitStatus) -> Result<ExitStatus, String> {
+        self.check_room()?;
         let lines = match fs::read(self.lines()) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                eprintln!("rescl: nothing was checked, as no process used the driver");
+                tell!("rescl: nothing was checked, as no process used the driver");
                 Vec::new()
             }
             lines => lines.map_err(|error| format!("cannot read the findings: {error}"))?,
@@ -86,17 +103,30 @@ impl Check {
             findings: fold(&lines),
             ..self.document
         };
-        if let Some(file) = &self.output {
-            fs::write(file, self.document.to_json())
-                .map_err(|error| format!("--check-json {}: {error}", file.display()))?;
-        }
+        self.write_document()?;
         // A line that a dying process cut short is a finding too.
         if !status.success() || lines.is_empty() {
             return Ok(status);
         }
         let findings = Count(self.document.findings.len().max(1) as u64, "finding");
-        eprintln!("rescl: the command succeeded, but had {findings}");
+        tell!("rescl: the command succeeded, but had {findings}");
         Ok(ExitStatus::from_raw(i32::from(FINDINGS_STATUS) << 8))
+    }
+
+    /// Findings that could not be written must not pass for none.
+    fn check_room(&self) -> Result<(), String> {
+        output::check_room(self.directory.path())
+            .map_err(|error| format!("cannot gather findings: {error}"))
+    }
+
+    fn write_document(&self) -> Result<(), String> {
+        self.output.as_ref().map_or(Ok(()), |file| {
+            // The command may have written there meanwhile.
+            DOCUMENT
+                .check_place(file)
+                .and_then(|file| fs::write(file, self.document.to_json()))
+                .map_err(|error| format!("--check-json {}: {error}", file.display()))
+        })
     }
 
     fn lines(&self) -> PathBuf {

@@ -12,6 +12,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use crate::child::{self, Ending};
+use crate::output::tell;
 use crate::{libraries, sim};
 use report::Report;
 pub use steps::{COMMAND as STEP_COMMAND, RunStep};
@@ -57,7 +58,7 @@ impl Selftest {
     pub fn execute(self) -> ExitCode {
         child::catch_interrupts();
         ExitCode::from(self.test_and_report().unwrap_or_else(|error| {
-            eprintln!("rescl: cannot write the report: {error}");
+            tell!("rescl: cannot write the report: {error}");
             NO_REPORT
         }))
     }

@@ -9,8 +9,14 @@ use std::time::Duration;
 use std::{env, path};
 
 use crate::child;
+use crate::output::Kind;
 
 const KERNEL_LOG_LINES: usize = 100;
+const REPORT: Kind = Kind {
+    start: "rescl selftest.",
+    mark: "\n",
+    may_stream: false,
+};
 
 pub struct Report {
     file: File,
@@ -34,7 +40,8 @@ impl Report {
                 format!("rescl-selftest-{number}.txt").into(),
                 Path::to_owned,
             );
-            match options.open(&path) {
+            let checked = chosen.map_or(Ok(()), |file| REPORT.check_place(file).map(drop));
+            match checked.and_then(|()| options.open(&path)) {
                 Ok(file) => break Self { file, path },
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(io::Error::other(format!("{}: {error}", path.display()))),

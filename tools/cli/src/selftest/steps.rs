@@ -8,6 +8,7 @@ use rescl::selftest::{Outcome, Rig};
 
 use super::kernels::{Memory, Session};
 use crate::opencl;
+use crate::output::tell;
 
 pub const COMMAND: &str = "selftest-step";
 /// The exit status of a step that needs something which the GPU does not offer.
@@ -107,7 +108,7 @@ impl RunStep {
             None => list_candidates().map(|()| ExitCode::SUCCESS),
         };
         outcome.unwrap_or_else(|error| {
-            eprintln!("{error}");
+            tell!("{error}");
             ExitCode::FAILURE
         })
     }

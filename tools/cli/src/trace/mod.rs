@@ -11,19 +11,30 @@ mod tests;
 mod why;
 mod words;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rescl_trace::Reader;
 use rescl_trace::text::Count;
 
+use crate::output::{Kind, tell};
 use model::Trace;
 
 const NOT_IN_TRACE: u8 = 1;
 const FAILED: u8 = 2;
+
+const TIMELINE: Kind = Kind {
+    start: "{\"displayTimeUnit\"",
+    mark: "\"traceEvents\"",
+    may_stream: true,
+};
+const PAGE: Kind = Kind {
+    start: "<!doctype html>",
+    mark: "<title>rescl trace</title>",
+    may_stream: true,
+};
 
 #[derive(clap::Subcommand)]
 #[command(after_help = "\
@@ -74,14 +85,14 @@ impl Command {
             Self::Why { file, address } => {
                 print(file, |trace, out| why::write(trace, *address, out))
             }
-            Self::Export { file, output } => save(file, output, "json", export::write),
-            Self::Report { file, output } => save(file, output, "html", report::write),
+            Self::Export { file, output } => save(file, output, "json", TIMELINE, export::write),
+            Self::Report { file, output } => save(file, output, "html", PAGE, report::write),
         };
         match outcome {
             Ok(true) => ExitCode::SUCCESS,
             Ok(false) => NOT_IN_TRACE.into(),
             Err(message) => {
-                eprintln!("rescl: {message}");
+                tell!("rescl: {message}");
                 FAILED.into()
             }
         }
@@ -100,7 +111,7 @@ fn load(file: &Path) -> Result<Trace, String> {
     let trace = read().map_err(|error| format!("{}: {error}", file.display()))?;
     if trace.skipped > 0 {
         let (file, skipped) = (file.display(), Count(trace.skipped as u64, "byte"));
-        eprintln!("rescl: {file} is cut short or damaged: skipped {skipped} and read the rest");
+        tell!("rescl: {file} is cut short or damaged: skipped {skipped} and read the rest");
     }
     Ok(trace)
 }
@@ -121,21 +132,20 @@ fn save(
     file: &Path,
     output: &Option<PathBuf>,
     extension: &str,
+    kind: Kind,
     write: fn(&Trace, &mut dyn Write) -> io::Result<()>,
 ) -> Result<bool, String> {
     let trace = load(file)?;
     let output = (output.clone()).unwrap_or_else(|| file.with_added_extension(extension));
-    let inode = |path: &Path| fs::metadata(path).ok().map(|s| (s.dev(), s.ino()));
-    if inode(&output) == inode(file) {
-        return Err(format!("{} is the trace itself", output.display()));
-    }
-    let written = File::create(&output)
+    let written = kind
+        .check_place(&output)
+        .and_then(File::create)
         .map(BufWriter::new)
         .and_then(|mut out| {
             write(&trace, &mut out)?;
             out.flush()
         });
     written.map_err(|error| format!("{}: {error}", output.display()))?;
-    eprintln!("rescl: wrote {}", output.display());
+    tell!("rescl: wrote {}", output.display());
     Ok(true)
 }
