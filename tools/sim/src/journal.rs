@@ -173,6 +173,10 @@ pub enum Cause {
     Unmapped,
     Unlisted,
     Permission,
+    /// A memory violation, on a user queue.
+    Hole,
+    /// S_TRAP, on a user queue.
+    Trap,
 }
 
 pub struct Journal {

@@ -131,6 +131,7 @@ pub struct CheckedCode<'a> {
     shared: &'a SharedCode,
     launch: &'a Launch,
     replays: bool,
+    in_handler: bool,
     /// Of all the checked blocks together.
     needs: Needs,
     checked: Vec<Arc<Block>>,
@@ -147,6 +148,7 @@ impl<'a> CheckedCode<'a> {
             shared,
             launch,
             replays,
+            in_handler: false,
             needs: Needs::default(),
             checked: Vec::new(),
             places: BTreeMap::new(),
@@ -155,8 +157,19 @@ impl<'a> CheckedCode<'a> {
         }
     }
 
+    /// An empty one for the trap handler, in which the same words may mean something else.
+    pub fn for_handler(&self) -> Self {
+        Self {
+            in_handler: true,
+            ..Self::new(self.shared, self.launch, self.replays)
+        }
+    }
+
     pub fn forget(&mut self) {
-        *self = Self::new(self.shared, self.launch, self.replays);
+        *self = Self {
+            in_handler: self.in_handler,
+            ..Self::new(self.shared, self.launch, self.replays)
+        };
     }
 
     #[inline(always)]
@@ -177,7 +190,10 @@ impl<'a> CheckedCode<'a> {
     /// Gives the block's place in `checked`.
     #[inline(never)]
     fn find(&mut self, pc: u64, tlb: &mut Tlb, watch: &mut Watch) -> Result<u16, Box<Trap>> {
-        let target = self.launch.target;
+        let target = Target {
+            in_handler: self.in_handler,
+            ..self.launch.target
+        };
         let key = (target, pc);
         if let Some(&place) = self.places.get(&pc) {
             return Ok(place);

@@ -20,10 +20,10 @@ pub mod sreg {
     pub const PRIVATE_LIMIT: u8 = 120;
     /// Where the wave's private memory starts.
     pub const FLAT_SCRATCH: u8 = 122;
-    /// ttmp7, ttmp8 and ttmp9, in which gfx12 has the ids of the group and the wave.
-    pub const TTMP7: u8 = 124;
+    /// The trap handler's 16. gfx12 has the ids of the group and the wave in ttmp7 to ttmp9.
+    pub const TTMP: u8 = 124;
     /// Takes what is written to NULL, and is never read.
-    pub const DISCARD: u8 = 128;
+    pub const DISCARD: u8 = 140;
 }
 
 /// An index into a wave's vector file, where AGPRs follow VGPRs.
@@ -419,6 +419,7 @@ pub enum Flow {
     },
     Sleep,
     InvalidateCode,
+    Trap(u16),
     End,
     /// A violation if it is reached.
     Refuse(String),

@@ -115,6 +115,37 @@ pub struct Dispatch<'a> {
     pub observer: Option<&'a dyn Observer>,
     /// Whether XNACK is on. gfx9 code that a retry fault would break is then a violation.
     pub replays: bool,
+    /// `None` where the VMID has no trap handler at all.
+    pub traps: Option<Traps<'a>>,
+}
+
+/// A VMID that has KFD's first-level trap handler.
+#[derive(Clone, Copy)]
+pub struct Traps<'a> {
+    /// The one that it passes traps on to.
+    pub handler: Option<TrapHandler>,
+    /// Hears of a dispatch's first exception of each kind before any handler runs for it, on any
+    /// thread. A page fault that enters no handler is a [`Stop::Fault`] instead.
+    pub report: &'a (dyn Fn(Exception, &Fault) + Sync),
+}
+
+/// A second-level trap handler.
+#[derive(Clone, Copy, Debug)]
+pub struct TrapHandler {
+    /// TBA, where it starts.
+    pub code: u64,
+    /// TMA, which it gets in ttmp14 and ttmp15.
+    pub memory: u64,
+}
+
+/// Why a wave traps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exception {
+    PageFault,
+    /// A vector access in the hole.
+    MemoryViolation,
+    /// S_TRAP, with its id. Its [`Fault`] is a fetch of that instruction.
+    Trap(u16),
 }
 
 /// A work-item, or the first of its wave where a whole wave is at fault.
@@ -144,6 +175,10 @@ pub struct Fault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
     Fault(Fault),
+    /// A page fault that [`Traps::report`] has heard of, and whether the handler ended its wave.
+    Handled {
+        ended: bool,
+    },
     Cancelled,
     /// Something that hardware leaves undefined, or that the core does not model. The text names it.
     Violation(String),
@@ -157,6 +192,7 @@ impl fmt::Display for Stop {
                 "VM fault: {:?} at {} by {}, pc {}",
                 fault.access, fault.address, fault.work_item, fault.pc
             ),
+            Self::Handled { .. } => f.write_str("a VM fault entered the trap handler"),
             Self::Cancelled => f.write_str("the dispatch was cancelled"),
             Self::Violation(text) => f.write_str(text),
         }

@@ -1,6 +1,7 @@
 //! What differs between instruction sets, apart from opcode numbers and the places of fields.
 
 use crate::Isa;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Generation {
@@ -25,11 +26,17 @@ pub struct Traits {
     pub scratch_granule: u32,
     /// Bytes that are fetched beyond the code that runs (Mesa, ac_rtld_open).
     pub prefetch: u64,
+    /// The bits of ttmp[0:1] that hold S_TRAP's id (S_SAVE_PC_HI_TRAP_ID_MASK in KFD's handlers).
+    pub trap_id: Range<u32>,
+    /// Waves that KFD may save must run with RSRC1.PRIV (kfd_dbg_has_cwsr_workaround, and
+    /// kfdtest's NeedCwsrWA). No other chip takes that bit.
+    pub cwsr_workaround: bool,
     pub accepted: AcceptedBits,
 }
 
 /// The bits of `COMPUTE_*` registers that are modelled, or that affect only timing. Among the
-/// others are TRAP_PRESENT, the exception enables, TG_SPLIT, ordered append and RESTORE.
+/// others are the exception enables, TG_SPLIT, ordered append and RESTORE. PRIV and TRAP_PRESENT
+/// have rules of their own.
 ///
 /// RSRC1.SGPRS is always among them. AMDGPUUsage reserves it since gfx10, but the register lists
 /// keep the field and LLVM 19 fills it.
@@ -49,6 +56,8 @@ const GFX900: Traits = Traits {
     architected_scratch: false,
     scratch_granule: 1024,
     prefetch: 0,
+    trap_id: 48..56,
+    cwsr_workaround: false,
     accepted: AcceptedBits {
         initiator: 0x0c67,
         rsrc1: 0x05af_ffff,
@@ -94,8 +103,6 @@ const GFX11: Traits = Traits {
     scratch_granule: 256,
     accepted: AcceptedBits {
         initiator: 0x2_ac67,
-        // With PRIV, which tinygrad's ops_amd.py sets on these chips to work around CWSR.
-        rsrc1: 0xe5bf_ffff,
         rsrc3: 0x8000_03ff,
         tmpring_size: 0x07ff_ffff,
         ..GFX10.accepted
@@ -103,8 +110,14 @@ const GFX11: Traits = Traits {
     ..GFX10
 };
 
+const GFX1100: Traits = Traits {
+    cwsr_workaround: true,
+    ..GFX11
+};
+
 const GFX12: Traits = Traits {
     generation: Generation::Gfx12,
+    trap_id: 60..64,
     accepted: AcceptedBits {
         rsrc1: 0xe52f_ffff,
         rsrc3: 0x8000_2ff0,
@@ -132,7 +145,8 @@ impl Isa {
             Self::Gfx90a => &GFX90A,
             Self::Gfx942 => &GFX942,
             Self::Gfx1010 | Self::Gfx1030 => &GFX10,
-            Self::Gfx1100 | Self::Gfx1151 => &GFX11,
+            Self::Gfx1100 => &GFX1100,
+            Self::Gfx1151 => &GFX11,
             Self::Gfx1201 => &GFX12,
         }
     }

@@ -10,11 +10,15 @@ use crate::isa::Generation::*;
 use crate::ops::lanes::{LANES, Row};
 use crate::tlb::sign_extend;
 use crate::wave::{POISON, Sgprs, Status, Wave};
-use crate::{Apertures, Chip, Isa, Registers, WorkItem};
+use crate::{Chip, Dispatch, Isa, Registers, WorkItem};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 const LDS_GRANULE: u32 = 512;
 const LDS_LIMIT: u64 = 64 << 10;
+/// In COMPUTE_PGM_RSRC1.
+const PRIV: u32 = 1 << 20;
+/// In COMPUTE_PGM_RSRC2. gfx12 has DYNAMIC_VGPR there.
+const TRAP_PRESENT: u32 = 1 << 6;
 
 fn within(what: &str, value: u64, limit: u64) -> Result<u32, String> {
     match value <= limit {
@@ -58,7 +62,38 @@ fn target(isa: Isa, registers: &Registers) -> Result<Target, String> {
         vgprs: vgprs as u16,
         accum_offset: accum_offset as u16,
         shared_vgprs: shared as u16,
+        in_handler: false,
     })
+}
+
+/// Checks the bits of RSRC1 and RSRC2 that KFD needs to save waves, and gives those that may be set.
+fn trap_bits(isa: Isa, dispatch: &Dispatch) -> Result<[u32; 2], String> {
+    let (registers, has_handler) = (dispatch.registers, dispatch.traps.is_some());
+    let privileged = if isa.traits().cwsr_workaround {
+        PRIV
+    } else {
+        0
+    };
+    if !has_handler {
+        return Ok([privileged, 0]);
+    }
+    // For AQL the command processor sets both (AMDGPUUsage); kfdtest's PM4 dispatches do so too.
+    let present = if isa.generation() < Gfx12 {
+        TRAP_PRESENT
+    } else {
+        0
+    };
+    for (name, missing) in [
+        ("RSRC2.TRAP_PRESENT", present & !registers.pgm_rsrc2),
+        ("RSRC1.PRIV", privileged & !registers.pgm_rsrc1),
+    ] {
+        if missing != 0 {
+            return Err(format!(
+                "COMPUTE_PGM_{name} is clear, so KFD may be unable to save the waves on {isa}"
+            ));
+        }
+    }
+    Ok([privileged, present])
 }
 
 #[derive(Clone, Copy)]
@@ -139,6 +174,8 @@ pub struct Launch {
     pub groups: u64,
     pub scratch: Option<Scratch>,
     pub entry: u64,
+    /// RSRC1.PRIV.
+    pub privileged: bool,
     /// Bytes of code that are fetched before the first wave starts.
     pub initial_prefetch: u64,
     mode: Mode,
@@ -149,7 +186,9 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(chip: Chip, registers: &Registers, apertures: Apertures) -> Result<Self, String> {
+    pub fn new(chip: Chip, dispatch: &Dispatch) -> Result<Self, String> {
+        let (registers, apertures) = (dispatch.registers, dispatch.apertures);
+        let [privileged, trap_present] = trap_bits(chip.isa, dispatch)?;
         let (accepted, generation) = (&chip.isa.traits().accepted, chip.isa.generation());
         let Registers {
             dispatch_initiator: initiator,
@@ -159,8 +198,8 @@ impl Launch {
         } = *registers;
         for (name, value, accepted) in [
             ("DISPATCH_INITIATOR", initiator, accepted.initiator),
-            ("PGM_RSRC1", rsrc1, accepted.rsrc1),
-            ("PGM_RSRC2", rsrc2, accepted.rsrc2),
+            ("PGM_RSRC1", rsrc1, accepted.rsrc1 | privileged),
+            ("PGM_RSRC2", rsrc2, accepted.rsrc2 | trap_present),
             ("PGM_RSRC3", registers.pgm_rsrc3, accepted.rsrc3),
             (
                 "TMPRING_SIZE",
@@ -261,6 +300,7 @@ impl Launch {
                 .then(|| Scratch::new(chip, registers, waves_per_group))
                 .transpose()?,
             entry: shifted_address(registers.pgm_hi, registers.pgm_lo),
+            privileged: rsrc1 & PRIV != 0,
             mode: Mode(
                 bits(rsrc1, 19, 12)
                     | if generation == Gfx12 {
@@ -301,7 +341,7 @@ impl Launch {
             return;
         }
         (wave.status, wave.pc, wave.sgprs) = (Status::Running, self.entry, self.sgprs);
-        (wave.signals, wave.waits) = (0, 0);
+        (wave.signals, wave.waits, wave.in_handler) = (0, 0, false);
         wave.set_mode(self.mode);
         wave.sgprs
             .write(sreg::EXEC, u64::MAX >> (64 - active), true);
@@ -322,7 +362,7 @@ impl Launch {
             let id = |axis: u32, id: u32| bit(enables, axis).then_some(id);
             let y_and_z = id(2, z << 16 | y & 0xffff).or(id(1, y));
             let ttmps = [y_and_z, Some(index << 25), id(0, x)];
-            wave.sgprs.0[sreg::TTMP7.into()..][..3]
+            wave.sgprs.0[usize::from(sreg::TTMP + 7)..][..3]
                 .copy_from_slice(&ttmps.map(|id| id.unwrap_or(POISON)));
             enables &= !0b111;
         }

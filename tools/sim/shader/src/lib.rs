@@ -5,6 +5,7 @@ mod clause;
 mod code;
 mod culprit;
 mod decode;
+mod exception;
 mod exec;
 mod float;
 mod host;
@@ -55,8 +56,7 @@ impl ShaderCore {
     /// Work-groups are spread over the calling thread and threads that end before the call does.
     /// Several threads may call this at once.
     pub fn run(&self, dispatch: &Dispatch<'_>) -> Result<(), Stop> {
-        let launch = launch::Launch::new(self.chip, dispatch.registers, dispatch.apertures)
-            .map_err(Stop::Violation)?;
+        let launch = launch::Launch::new(self.chip, dispatch).map_err(Stop::Violation)?;
         schedule::run(dispatch, &launch, &self.code, self.simd)
     }
 }

@@ -1,11 +1,12 @@
 //! Spreads a grid's work-groups over threads, and gives resident waves turns.
 
 use crate::code::{CheckedCode, SharedCode};
-use crate::exec::{Context, Located, Trap};
+use crate::exception::Exceptions;
+use crate::exec::Context;
 use crate::host::{DefaultFloatEnvironment, Simd};
 use crate::launch::{GroupShape, Launch};
 use crate::wave::{POISON, Status, Wave};
-use crate::{Dispatch, Fault, GpuAddress, Stop};
+use crate::{Dispatch, Exception, Stop};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -18,12 +19,16 @@ const RESIDENT_GROUPS: usize = 96;
 /// Instructions after which a grid is worth one more thread. Starting one costs about as much.
 const WORTH_A_THREAD: u64 = 10_000;
 
+/// Turns that the handler of a page fault has before KFD takes the queue off the GPU.
+const TURNS_AFTER_FAULT: u32 = 16;
+
 /// What the threads of one dispatch share.
 pub struct Grid<'a> {
     dispatch: &'a Dispatch<'a>,
     launch: &'a Launch,
     code: &'a SharedCode,
     simd: Simd,
+    exceptions: Exceptions<'a>,
     next_group: AtomicU64,
     seats: AtomicU32,
     stop: OnceLock<Stop>,
@@ -40,12 +45,28 @@ pub fn run(
         launch,
         code,
         simd,
+        exceptions: Exceptions::new(dispatch.traps, launch),
         next_group: 0.into(),
         seats: 0.into(),
         stop: OnceLock::new(),
     };
     thread::scope(|scope| grid.thread(Some(scope)));
     grid.stop.into_inner().map_or(Ok(()), Err)
+}
+
+/// One thread's checked code.
+struct Code<'a> {
+    kernel: CheckedCode<'a>,
+    handler: Option<Box<CheckedCode<'a>>>,
+}
+
+impl<'a> Code<'a> {
+    fn of(&mut self, wave: &Wave) -> &mut CheckedCode<'a> {
+        match wave.in_handler {
+            true => (self.handler).get_or_insert_with(|| self.kernel.for_handler().into()),
+            false => &mut self.kernel,
+        }
+    }
 }
 
 /// The registers, LDS and scratch slots of one work-group. Groups use it one after another.
@@ -93,7 +114,10 @@ impl<'a> Grid<'a> {
 
     fn work<'scope>(&'scope self, scope: Option<&'scope Scope<'scope, '_>>) -> Result<(), Stop> {
         let mut context = Context::new(self.dispatch, self.launch);
-        let mut code = CheckedCode::new(self.code, self.launch, self.dispatch.replays);
+        let mut code = Code {
+            kernel: CheckedCode::new(self.code, self.launch, self.dispatch.replays),
+            handler: None,
+        };
         let mut seats: Vec<Seat> = Vec::new();
         let (mut instructions, mut helpers, mut stalled) = (0, 0, true);
         loop {
@@ -181,22 +205,27 @@ impl<'a> Grid<'a> {
     }
 
     /// Runs a group for about one time slice per wave. Returns the instructions that it ran.
-    fn turn(
-        &self,
-        seat: &mut Seat,
-        context: &mut Context,
-        code: &mut CheckedCode,
-    ) -> Result<u64, Stop> {
+    fn turn(&self, seat: &mut Seat, context: &mut Context, code: &mut Code) -> Result<u64, Stop> {
         (context.watch.group, context.watch.on) = (seat.group, seat.watched);
         let mut instructions = 0;
         while instructions < u64::from(TIME_SLICE) * seat.waves.len() as u64 {
             // Last wave first: code that lacks a barrier tends to expect the opposite.
             for (index, wave) in seat.waves.iter_mut().enumerate().rev() {
                 if wave.status == Status::Running {
-                    let ran = context.run(self.simd, wave, &mut seat.lds, code, TIME_SLICE);
-                    instructions += u64::from(
-                        ran.map_err(|trap| describe(trap, &seat.shape, index * wave.lanes()))?,
-                    );
+                    let (shape, first_item) = (&seat.shape, index * wave.lanes());
+                    let mut slice = |wave: &mut Wave| {
+                        let code = code.of(wave);
+                        match context.run(self.simd, wave, &mut seat.lds, code, TIME_SLICE) {
+                            Ok(count) => {
+                                instructions += u64::from(count);
+                                Ok(None)
+                            }
+                            Err(trap) => self.exceptions.raise(trap, wave, shape, first_item),
+                        }
+                    };
+                    if slice(wave)? == Some(Exception::PageFault) {
+                        return finish_handler(wave, slice);
+                    }
                 }
             }
             if seat.is_vacant() {
@@ -218,28 +247,22 @@ impl<'a> Grid<'a> {
     }
 }
 
+/// After a page fault only the handler runs on: the process is about to be evicted.
+#[cold]
+fn finish_handler(
+    wave: &mut Wave,
+    mut slice: impl FnMut(&mut Wave) -> Result<Option<Exception>, Stop>,
+) -> Result<u64, Stop> {
+    for _ in 0..TURNS_AFTER_FAULT {
+        if wave.status == Status::Running {
+            slice(wave)?;
+        }
+    }
+    let ended = wave.status == Status::Ended;
+    Err(Stop::Handled { ended })
+}
+
 fn spare_cpus() -> u64 {
     static CPUS: OnceLock<u64> = OnceLock::new();
     *CPUS.get_or_init(|| thread::available_parallelism().map_or(1, usize::from) as u64) - 1
-}
-
-fn describe(Located { trap, pc, name }: Located, shape: &GroupShape, first_item: usize) -> Stop {
-    let work_item = |lane| shape.work_item((first_item + lane) as u32);
-    let pc = GpuAddress(crate::tlb::truncate(pc));
-    match *trap {
-        Trap::Fault {
-            address,
-            access,
-            lane,
-        } => Stop::Fault(Fault {
-            address,
-            access,
-            pc,
-            work_item: work_item(lane),
-        }),
-        Trap::Violation { reason, lane } => {
-            let name = if name.is_empty() { "instruction" } else { name };
-            Stop::Violation(format!("{name} at pc {pc}, {}: {reason}", work_item(lane)))
-        }
-    }
 }

@@ -120,21 +120,22 @@ impl<'a> Tlb<'a> {
     }
 
     fn translate(&self, address: u64, access: Access, lane: usize) -> Result<Span, Box<Trap>> {
-        let fault = |address| {
+        let fault = |address, in_hole| {
             Box::new(Trap::Fault {
                 address: GpuAddress(address),
                 access,
                 lane,
+                in_hole,
             })
         };
         if sign_extend(address) != address {
-            return Err(fault(address));
+            return Err(fault(address, true));
         }
         let short = truncate(address);
         let window = self
             .memory
             .translate(GpuAddress(short), access)
-            .ok_or_else(|| fault(short))?;
+            .ok_or_else(|| fault(short, false))?;
         let span = Span {
             start: address.wrapping_sub(short.wrapping_sub(window.start.0)),
             len: window.len,

@@ -68,6 +68,8 @@ impl Sgprs {
 pub struct Wave {
     pub pc: u64,
     pub status: Status,
+    /// Whether it runs the trap handler, which it never leaves.
+    pub in_handler: bool,
     pub sgprs: Sgprs,
     /// All registers of lanes 0 to 31, then in wave64 all those of lanes 32 to 63, then
     /// what the shared ones held when they were last mirrored.
@@ -95,6 +97,7 @@ impl Wave {
         Self {
             pc: 0,
             status: Status::Ended,
+            in_handler: false,
             sgprs: Sgprs([0; 257]),
             vgprs: vec![
                 Row::ZERO;

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
 use rescl_sim_config::Model;
-use rescl_sim_shader::{Access, Chip, GpuAddress, ShaderCore};
+use rescl_sim_shader::{Access, Chip, Exception, GpuAddress, ShaderCore, TrapHandler};
 
 use crate::hazards::Pages;
 use crate::journal::Journal;
@@ -124,6 +124,16 @@ pub trait Submission: Pages {
     fn replays(&self) -> bool {
         false
     }
+    /// Refuses a dispatch for what the kernel has not set up.
+    fn check_dispatch(&self) -> Result<(), String> {
+        Ok(())
+    }
+    /// A user queue's second-level trap handler.
+    fn trap_handler(&self) -> Option<TrapHandler> {
+        None
+    }
+    /// Hears of a user queue's wave that traps, in place of `fault`, while the dispatch still runs.
+    fn exception(&self, _exception: Exception, _fault: Fault) {}
     /// Hears of a RELEASE_MEM's interrupt. On its own rings, the kernel only looks at its fences.
     fn interrupt(&self, _context: u32) {}
 }

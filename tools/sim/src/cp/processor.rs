@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
-use rescl_sim_shader::{Access, Culprit, Dispatch, GpuAddress, Stop};
+use rescl_sim_shader::{Access, Culprit, Dispatch, GpuAddress, Stop, Traps};
 
 use super::fields::CS_PARTIAL_FLUSH;
 use super::generation::{APERTURES, USER_QUEUE_APERTURES};
 use super::memory::{Memory, Tlb};
 use super::meter::Meter;
 use super::packet::{self, Dma, Grid, Interrupt, Packet, Place, Source, Store, Test, Value, width};
-use super::registers::{RegisterFile, TRAP_PRESENT};
+use super::registers::RegisterFile;
 use super::switches::{DMA_RAW_WAIT, DMA_SYNC, MEM_SYNC, Sieve, Switches, WAIT};
 use super::{Client, Engine, Fault, Hang, IB_ALIGNMENT, Submission, sign_extend};
 use crate::hazards::{CacheActions, Checker, Leftovers, Origin, Span, Trace};
@@ -437,6 +437,9 @@ impl<'a, S: Submission> Processor<'a, S> {
     }
 
     fn dispatch(&mut self, dim: [u32; 3], initiator: u32) -> Result<(), Hang> {
+        if self.user_queue {
+            self.check_time(self.origin.packet)?;
+        }
         self.job.journal().record(|| Event::Dispatch {
             job: self.job.id(),
             initiator,
@@ -448,11 +451,8 @@ impl<'a, S: Submission> Processor<'a, S> {
             return Ok(());
         }
         let registers = self.registers.for_dispatch(dim, initiator);
-        let mut registers = registers.map_err(Hang::Violation)?;
-        if self.user_queue && self.engine.model.gc.major < 12 {
-            // KFD gives its VMIDs a trap handler (init_mqd in kfd_mqd_manager_v9.c).
-            registers.pgm_rsrc2 &= !TRAP_PRESENT;
-        }
+        let registers = registers.map_err(Hang::Violation)?;
+        self.job.check_dispatch().map_err(Hang::Violation)?;
         let (engine, origin) = (self.engine, self.origin);
         let trace = Trace::new(
             self.job,
@@ -462,6 +462,20 @@ impl<'a, S: Submission> Processor<'a, S> {
         );
         let checker = self.hazards.as_ref().map(|_| &trace as _);
         let meter = Meter::new(self.job, checker);
+        let (job, written) = (self.job, &self.registers);
+        let describe = |fault: &rescl_sim_shader::Fault| {
+            // The likeliest cause of a wild address.
+            let unset = (written.unset_user_data()).map_or(String::new(), |t| format!("; {t}"));
+            let item = Culprit::of(fault, &registers, job);
+            Fault {
+                address: fault.address,
+                access: fault.access,
+                client: Client::Shader,
+                origin: format!("{item} (pc {:#x}{unset})", sign_extend(fault.pc.0)),
+                culprit: Some(item),
+            }
+        };
+        let report = |exception, fault: &_| job.exception(exception, describe(fault));
         let (result, alone) = engine.alone_during(|| {
             engine.core.run(&Dispatch {
                 observer: match self.job.stats().is_metering() {
@@ -470,6 +484,10 @@ impl<'a, S: Submission> Processor<'a, S> {
                 },
                 registers: &registers,
                 replays: self.job.replays(),
+                traps: self.user_queue.then(|| Traps {
+                    handler: job.trap_handler(),
+                    report: &report,
+                }),
                 apertures: if self.user_queue {
                     USER_QUEUE_APERTURES
                 } else {
@@ -480,24 +498,14 @@ impl<'a, S: Submission> Processor<'a, S> {
                 cancel: self.job.waves_killed(),
             })
         });
-        // The likeliest cause of a wild address.
-        let unset =
-            || (self.registers.unset_user_data()).map_or(String::new(), |t| format!("; {t}"));
         match result {
             Ok(()) => self.check(|hazards| hazards.dispatch(origin, &trace, alone))?,
             Err(Stop::Cancelled) => {}
             Err(Stop::Violation(text)) => return Err(Hang::Violation(text)),
-            Err(Stop::Fault(fault)) => {
-                let item = Culprit::of(&fault, &registers, self.job);
-                let pc = sign_extend(fault.pc.0);
-                self.job.fault(Fault {
-                    address: fault.address,
-                    access: fault.access,
-                    client: Client::Shader,
-                    origin: format!("{item} (pc {pc:#x}{})", unset()),
-                    culprit: Some(item),
-                });
-            }
+            Err(Stop::Fault(fault)) => job.fault(describe(&fault)),
+            // The job's fence can now overtake the interrupt, unless a dispatch or a wait comes first.
+            Err(Stop::Handled { ended: true }) => job.waves_killed().store(true, Ordering::SeqCst),
+            Err(Stop::Handled { ended: false }) => return Err(Hang::Stuck(origin.packet)),
         }
         Ok(())
     }

@@ -163,7 +163,6 @@ pub const TUNNEL_ENABLE: u32 = 1 << 13;
 /// In COMPUTE_PGM_RSRC2.
 pub const SCRATCH_EN: u32 = 1;
 pub const USER_SGPR: u32 = 0x1f << 1;
-pub const TRAP_PRESENT: u32 = 1 << 6;
 
 /// Where a chip's [`RegisterFile`] has each register.
 pub struct Layout {

@@ -10,7 +10,7 @@ use crate::journal::{self, Cause, Event, Journal};
 /// Journals the fault, and prints it if there is a `why`.
 pub fn report(journal: &Journal, job: u64, fault: &Fault, cause: Cause, why: Option<&str>) {
     let address = match fault.address.0 {
-        address @ ..=ADDRESS_MASK => sign_extend(address),
+        address @ ..=ADDRESS_MASK if cause != Cause::Hole => sign_extend(address),
         in_the_hole => in_the_hole,
     };
     if let Some(why) = why {
@@ -20,9 +20,12 @@ pub fn report(journal: &Journal, job: u64, fault: &Fault, cause: Cause, why: Opt
             Access::Execute => "fetch",
         };
         let by = &fault.origin;
-        journal::say(format_args!(
-            "VM fault in job {job}: {access} at {address:#x} by {by}: {why}"
-        ));
+        match cause {
+            Cause::Trap => journal::say(format_args!("trap in job {job} by {by}: {why}")),
+            _ => journal::say(format_args!(
+                "VM fault in job {job}: {access} at {address:#x} by {by}: {why}"
+            )),
+        }
     }
     journal.record(|| Event::Fault {
         job,

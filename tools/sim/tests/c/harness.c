@@ -39,6 +39,14 @@ int said(const char *text) {
     return 1;
 }
 
+int said_first(const char *text) {
+    const char *line = unheard(), *end = strchr(line, '\n'), *found = strstr(line, text);
+    if (!end || strstr(line, "rescl-sim: ") != line || !found || found > end)
+        return 0;
+    heard += end + 1 - line;
+    return 1;
+}
+
 int control(const char *command) {
     int (*function)(const char *) = dlsym(RTLD_DEFAULT, "rescl_sim_control");
     CHECK(function);

@@ -34,6 +34,8 @@
 void add_case(const char *name, const char *gpus, void (*run)(void));
 _Noreturn void fail(const char *file, int line, const char *what);
 int said(const char *text);
+/* The same for the first of several lines. */
+int said_first(const char *text);
 int control(const char *command);
 /* A number from what the command `stats` or `alive` writes; 0 if it is not there. */
 int64_t counted(const char *command, const char *key);

@@ -42,7 +42,16 @@ int set_xnack(int mode) {
     return KFD(SET_XNACK_MODE, &args) ? -1 : args.xnack_enabled;
 }
 
+int set_memory_policy(void) {
+    return KFD(SET_MEMORY_POLICY, &(struct kfd_ioctl_set_memory_policy_args){.gpu_id = gpu_id});
+}
+
 void start(void) {
+    start_without_policy();
+    CHECK(set_memory_policy() == 0);
+}
+
+void start_without_policy(void) {
     open_kfd();
     CHECK(acquire_vm(gpu, gpu_id) == 0);
     event_page = new_memory(KFD_SIGNAL_EVENT_LIMIT * 8, SHARED_MEMORY);
@@ -171,6 +180,14 @@ struct job *new_ib(void) {
     return job;
 }
 
+uint32_t usual(uint32_t address) {
+    const struct setting *setting = settings();
+    while (setting->address != address)
+        setting++;
+    return setting->value | (address == RSRC1 && is("gfx1100") ? PRIV : 0) |
+           (address == RSRC2 && generation < 12 ? TRAP_PRESENT : 0);
+}
+
 struct job *begin_ib(void) {
     struct job *job = new_ib();
     acquire(job, EVERYTHING);
@@ -178,7 +195,7 @@ struct job *begin_ib(void) {
     for (const struct setting *setting = settings(); setting->name; setting++)
         if (strstr(setting->name, "_PGM_") || strstr(setting->name, "NUM_THREAD") ||
             strstr(setting->name, "LIMITS"))
-            set(job, setting->address, setting->value);
+            set(job, setting->address, usual(setting->address));
     return job;
 }
 

@@ -39,7 +39,9 @@ uint32_t id_of_node(int node);
 void open_kfd(void);
 int acquire_vm(int render, uint32_t id);
 int set_xnack(int mode);
+int set_memory_policy(void);
 /* Opens, acquires, and makes the events. With SHADERS set, it loads `code`. */
+void start_without_policy(void);
 void start(void);
 
 /* These give the handle, or -1. */
@@ -63,6 +65,9 @@ int destroy_queue(struct queue *queue);
 void put(struct queue *queue, const uint32_t *words, size_t count);
 void ring(struct queue *queue);
 
+enum { RSRC1 = 0xb848, PRIV = 1 << 20, RSRC2 = 0xb84c, TRAP_PRESENT = 1 << 6 };
+/* What begin_ib() sets a register to. */
+uint32_t usual(uint32_t address);
 /* An empty IB; and one that has invalidated the caches and set the registers. */
 struct job *new_ib(void);
 struct job *begin_ib(void);

@@ -33,6 +33,33 @@ fn queues() {
     );
 }
 
+#[test]
+fn traps() {
+    let mut program = build("traps.c");
+    run_on(&mut program, MODELS.iter().map(|model| model.name));
+
+    choose(&mut program, "gfx90a");
+    let journal = program.journal_of("the_hole_starts_at_bit_47");
+    let faults = events(&journal, "fault");
+    assert_eq!(faults.len(), 1);
+    for (key, value) in [
+        ("cause", json!("hole")),
+        ("address", json!(1u64 << 47)),
+        ("write", json!(false)),
+        ("global_id", json!([0, 0, 0])),
+    ] {
+        assert_eq!(faults[0][key], value);
+    }
+    assert_eq!(events(&journal, "done")[0]["error"], 0);
+
+    let journal = program.journal_of("s_trap_enters_the_handler");
+    assert_eq!(events(&journal, "fault")[0]["cause"], "trap");
+
+    let journal = program.journal_of("a_page_fault_enters_the_handler_and_the_fence_still_comes");
+    assert_eq!(events(&journal, "fault")[0]["cause"], "unmapped");
+    assert_eq!(events(&journal, "done")[0]["error"], libc::EFAULT);
+}
+
 /// It is older than the other four GPUs.
 #[test]
 fn libhsakmt() {

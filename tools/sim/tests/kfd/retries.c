@@ -78,10 +78,10 @@ STREAM(an_unseen_munmap_is_a_fault) {
     SAID("the process has nothing mapped there");
 }
 
-STREAM(an_address_outside_the_page_tables_is_a_fault) {
+STREAM(an_address_outside_the_page_tables_is_not_retried) {
     prepare();
-    CHECK(copy_on(queue, (void *)0xdeadbeefdeadbee0, data.words) == FAULT);
-    SAID("read at 0xdeadbeefdeadbee0");
+    CHECK(copy_on(queue, (void *)0xdeadbeefdeadbee0, data.words) == RESET);
+    CHECK(said_first("read at 0xdeadbeefdeadbee0") && said("the wave would hang"));
 }
 
 /* Starts a shader that keeps adding to the page. */

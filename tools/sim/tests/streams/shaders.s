@@ -109,3 +109,31 @@ shader // POLL
 
 shader // POLL_SYSTEM
   poll 1
+
+shader // TRAP_AND_COPY
+  s_trap 5
+  global_load_dword v1, v0, s[0:1]
+  store_and_end
+
+// RECORDING_HANDLER: counts its waves in word 0 of the TMA, and stores registers after that.
+.p2align 8
+  s_mov_b64 ttmp[4:5], exec
+  s_mov_b64 exec, 1
+  v_mov_b32 v0, 0
+  .set place, 4
+  .irp register, ttmp0, ttmp1, ttmp4, ttmp5, s2, v2
+    v_mov_b32 v1, \register
+    global_store_dword v0, v1, ttmp[14:15] offset:place
+    .set place, place + 4
+  .endr
+  v_mov_b32 v1, 1
+  global_atomic_add v0, v1, ttmp[14:15]
+  s_endpgm
+
+shader // SPINNING_HANDLER
+1:
+  s_sleep 1
+  s_branch 1b
+
+shader // RETURNING_HANDLER
+  s_rfe_b64 ttmp[0:1]

@@ -16,6 +16,10 @@ enum shader {
     SCATTER_ONES,
     POLL,
     POLL_SYSTEM,
+    TRAP_AND_COPY,
+    RECORDING_HANDLER,
+    SPINNING_HANDLER,
+    RETURNING_HANDLER,
 };
 
 /* Cache operations, whatever a generation calls them. */

@@ -27,6 +27,8 @@ pub struct Target {
     pub accum_offset: u16,
     /// How many of the last registers the two halves of a wave64 have in common.
     pub shared_vgprs: u16,
+    /// Whether the code runs as the trap handler, which has the ttmp registers.
+    pub in_handler: bool,
 }
 
 /// The operands that M0 displaces between S_SET_GPR_IDX_ON and _OFF, a bit each: three sources,

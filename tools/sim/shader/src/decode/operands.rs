@@ -30,6 +30,7 @@ impl Reader<'_> {
             }
             102..=103 => (sreg::FLAT_SCRATCH + (code - 102) as u8, 104 - code),
             106..=107 => (code as u8, 108 - code),
+            108..=123 if self.target.in_handler => (sreg::TTMP + (code - 108) as u8, 124 - code),
             108..=123 => return refuse(format!("ttmp{} belongs to the trap handler", code - 108)),
             124 => (sreg::M0, 1),
             125 if !gfx9 => (sreg::M0, 1),
@@ -64,7 +65,7 @@ impl Reader<'_> {
             (_, Some(constant)) => Scalar::Constant(constant),
             _ if Some(code) == self.null() => Scalar::Constant(0),
             (115..=117, _) if self.generation == Gfx12 && !ty.is_wide() => {
-                Scalar::Register(sreg::TTMP7 + (code - 115) as u8)
+                Scalar::Register(sreg::TTMP + (code - 108) as u8)
             }
             (235, _) => Scalar::Register(sreg::SHARED_BASE),
             (236, _) => Scalar::Register(sreg::SHARED_LIMIT),

@@ -149,6 +149,9 @@ pub fn sop1(r: &mut Reader, word: u32) -> Result<Kind> {
         "s_movrelsd_2_b32" => Relative::Split,
         _ => return alu_with_fields(r, name, word),
     };
+    if r.target.in_handler && [dst, source].iter().any(|code| (108..=123).contains(code)) {
+        return refuse("indexing the trap handler's registers is not modelled");
+    }
     Ok(Kind::Move(Move {
         op: MoveOp::Scalar { relative, wide },
         dst: r.scalar_register(dst, ty.registers())?.into(),
@@ -269,7 +272,7 @@ pub fn sopp(r: &mut Reader, word: u32) -> Result<Kind> {
         }
         "s_sendmsg" if immediate == MSG_DEALLOC_VGPRS && r.generation >= Gfx11 => Kind::Nop,
         "s_sendmsg" => return refuse(format!("message {immediate} is not modelled")),
-        "s_trap" => return refuse(format!("trap {immediate} with no trap handler")),
+        "s_trap" => Kind::Flow(Flow::Trap(immediate as u16)),
         "s_code_end" => return refuse("execution ran past the end of the code"),
         "s_round_mode" => set_mode(Mode::ROUND),
         "s_denorm_mode" => set_mode(Mode::DENORM),

@@ -9,7 +9,7 @@ mod scratch;
 mod vector;
 pub mod watch;
 
-use crate::code::CheckedCode;
+use crate::code::{Block, CheckedCode};
 use crate::float::Mode;
 use crate::host::Simd;
 use crate::inst::{Condition, Flow, HardwareRegister, Inst, Kind, ScalarInst, State, sreg};
@@ -28,7 +28,10 @@ pub enum Trap {
         address: GpuAddress,
         access: Access,
         lane: usize,
+        in_hole: bool,
     },
+    /// S_TRAP, with its id.
+    Software(u16),
     Violation {
         reason: String,
         lane: usize,
@@ -49,6 +52,36 @@ pub struct Located {
     pub trap: Box<Trap>,
     pub pc: u64,
     pub name: &'static str,
+    /// Where the next instruction that does anything is.
+    pub next: u64,
+    /// Whether it is a vector memory instruction.
+    pub vector: bool,
+}
+
+impl Located {
+    #[cold]
+    #[inline(never)]
+    fn new(trap: Box<Trap>, block: &Block, (inst, offset): &(Inst, u16)) -> Self {
+        let later = block.insts.iter().find(|(_, other)| other > offset);
+        Self {
+            trap,
+            pc: block.address((*offset).into()),
+            name: inst.name,
+            next: later.map_or(block.end(), |(_, next)| block.address((*next).into())),
+            vector: matches!(inst.kind, Kind::Memory(_)),
+        }
+    }
+
+    #[cold]
+    fn in_fetch(trap: Box<Trap>, pc: u64) -> Self {
+        Self {
+            trap,
+            pc,
+            name: "",
+            next: pc,
+            vector: false,
+        }
+    }
 }
 
 /// What one thread needs to run the waves of one dispatch.
@@ -91,12 +124,7 @@ impl<'a> Context<'a> {
             let pc = wave.pc;
             let block = code
                 .block(pc, &mut self.tlb, &mut self.watch)
-                .map_err(|trap| Located { trap, pc, name: "" })?;
-            let locate = |trap, (inst, offset): &(Inst, u16)| Located {
-                trap,
-                pc: block.address((*offset).into()),
-                name: inst.name,
-            };
+                .map_err(|trap| Located::in_fetch(trap, pc))?;
             wave.pc = block.end();
             let length = block.insts.len() as u32 + 1;
             count += length;
@@ -151,6 +179,7 @@ impl<'a> Context<'a> {
                         break;
                     }
                     Kind::Flow(Flow::Refuse(reason)) => Err(Trap::violation(0, reason)),
+                    Kind::Flow(Flow::Trap(id)) => Err(Box::new(Trap::Software(*id))),
                     Kind::Flow(Flow::Sleep) => return Ok(count),
                     Kind::Flow(Flow::Barrier { signals }) => {
                         wave.signals += u64::from(*signals);
@@ -163,7 +192,7 @@ impl<'a> Context<'a> {
                         return Ok(count);
                     }
                 };
-                outcome.map_err(|trap| locate(trap, entry))?;
+                outcome.map_err(|trap| Located::new(trap, block, entry))?;
             }
             if code_changed {
                 code.forget();

@@ -274,6 +274,7 @@ impl Gpu {
         self.core.run(&Dispatch {
             observer,
             replays: self.replays,
+            traps: None,
             registers,
             apertures: APERTURES,
             memory: self,

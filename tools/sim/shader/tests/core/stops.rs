@@ -401,6 +401,7 @@ fn run_random_code(isa: Isa, rounds: usize) {
         let memory = OneSlice(&gpu, false.into());
         let dispatch = Dispatch {
             replays: false,
+            traps: None,
             observer: None,
             registers: &registers,
             apertures: APERTURES,

@@ -39,6 +39,12 @@ pub fn has_mes(model: &Model) -> bool {
     model.gc.major >= 11
 }
 
+/// Whether SH_MEM_CONFIG and SH_MEM_BASES are 0 without SET_MEMORY_POLICY. update_qpd_v9 sets them,
+/// as 6.1's update_qpd_v10 does, and MES is not given them (add_queue_mes).
+pub fn needs_memory_policy(model: &Model, is_linux_6_1: bool) -> bool {
+    model.gc.major == 10 && !is_linux_6_1
+}
+
 /// (pqm_create_queue)
 pub fn most_queues(model: &Model) -> usize {
     if model.xccs > 1 { 255 } else { 127 }

@@ -70,6 +70,10 @@ struct Node {
     vm: OnceLock<AcquiredVm>,
     /// An eviction that nothing undoes: queues, even new ones, never run (kfd_dqm_evict_pasid).
     evicted: AtomicBool,
+    /// Whether SET_MEMORY_POLICY was called, and whether the scheduler has heard of it.
+    policy_set: AtomicBool,
+    policy_loaded: AtomicBool,
+    trap_handler: Mutex<Option<rescl_sim_shader::TrapHandler>>,
     doorbells: OnceLock<Arc<Pages>>,
     hdp: hdp::Hdp,
 }
@@ -86,6 +90,11 @@ impl Node {
     fn bind(&self) -> Result<&AcquiredVm> {
         self.device.require_present(self.presence)?;
         self.vm.get().ok_or(Errno::ENODEV)
+    }
+
+    /// The scheduler gets the process's registers only with a new list of queues (pm_map_process_v9).
+    fn send_runlist(&self) {
+        (self.policy_loaded).store(self.policy_set.load(Ordering::SeqCst), Ordering::SeqCst);
     }
 
     fn apertures(&self) -> DeviceApertures {
@@ -117,6 +126,9 @@ impl Kfd {
             presence: Device::presence(device),
             vm: OnceLock::new(),
             evicted: false.into(),
+            policy_set: false.into(),
+            policy_loaded: false.into(),
+            trap_handler: Mutex::default(),
             doorbells: OnceLock::new(),
             hdp: hdp::Hdp::default(),
         };
@@ -220,11 +232,13 @@ impl Kfd {
         Ok(())
     }
 
-    /// Since gfx9 the policies change nothing (set_cache_memory_policy_v9).
+    /// Since gfx9 the policies change nothing, but the call sets SH_MEM_* (set_cache_memory_policy_v10).
     fn set_memory_policy(&self, request: &mut MemoryPolicy) -> Result<()> {
         let highest = request.default_policy.max(request.alternate_policy);
         require(highest <= CACHE_POLICY_NONCOHERENT, Errno::EINVAL)?;
-        self.node(request.gpu_id)?.bind().or(Err(Errno::ESRCH))?;
+        let node = self.node(request.gpu_id)?;
+        node.bind().or(Err(Errno::ESRCH))?;
+        node.policy_set.store(true, Ordering::SeqCst);
         Ok(())
     }
 
@@ -233,9 +247,13 @@ impl Kfd {
         self.node(request.gpu_id)?.bind().map(drop)
     }
 
-    /// The handler never runs: the shader core ends a dispatch at a trap.
+    /// The addresses are not checked, and 0 removes the handler (kfd_process_set_trap_handler).
     fn set_trap_handler(&self, request: &mut TrapHandler) -> Result<()> {
-        self.node(request.gpu_id)?.bind().or(Err(Errno::ESRCH))?;
+        let node = self.node(request.gpu_id)?;
+        node.bind().or(Err(Errno::ESRCH))?;
+        let (code, memory) = (request.tba_addr, request.tma_addr);
+        *lock(&node.trap_handler) =
+            (code != 0).then_some(rescl_sim_shader::TrapHandler { code, memory });
         Ok(())
     }
 

@@ -216,6 +216,7 @@ impl Kfd {
             thread: OnceLock::new(),
             running: Mutex::default(),
         });
+        node.send_runlist();
         queue.doorbell().store(SILENT, Ordering::SeqCst);
         // (create_queue_cpsch)
         if node.evicted.load(Ordering::SeqCst) {
@@ -254,6 +255,7 @@ impl Kfd {
             Errno::EINVAL,
         )?;
         queues.remove(&id);
+        queue.node.send_runlist();
         self.kernel.journal.record(|| Event::DestroyQueue {
             file: queue.vm.number,
             queue: id,
@@ -270,6 +272,7 @@ impl Kfd {
         if base != 0 && (base, size) != (queue.request.ring_base_address, queue.request.ring_size) {
             return (self.kernel).refuse("UPDATE_QUEUE: changing the ring is not modelled");
         }
+        queue.node.send_runlist();
         (queue.active).store(percentage & 0xff != 0 && base != 0, Ordering::SeqCst);
         queue.wake();
         Ok(())

@@ -162,6 +162,9 @@ impl Queue {
             false => processor.run_ring(job.words, &switches),
         };
         self.report_lost_pages();
+        if self.has_handled_fault() {
+            self.stop(Errno::EFAULT);
+        }
         let violation = match outcome {
             Err(Hang::Violation(text)) => Some(text),
             _ => self.progress.condemned.get().cloned(),

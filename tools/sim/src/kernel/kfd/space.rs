@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use rescl_sim_shader::{Access, AddressSpace, GpuAddress, Window};
+use rescl_sim_shader::{Access, AddressSpace, Exception, GpuAddress, TrapHandler, Window};
 
-use super::Kfd;
 use super::queue::Queue;
 use super::uapi::MemoryException;
+use super::{Kfd, chip};
 use crate::cp::{self, ADDRESS_MASK, Client};
 use crate::journal::{Cause, Journal};
 use crate::kernel::bo::{Bo, Placement};
@@ -21,6 +21,9 @@ use crate::kernel::vm::Mapping;
 use crate::kernel::{PAGE, fault};
 use crate::stats::Stats;
 use crate::{hazards, inside, lock};
+
+/// How long after its job's fence the process hears of a page fault that entered the trap handler.
+const INTERRUPT_DELAY: Duration = Duration::from_millis(2);
 
 /// The job that a queue is at.
 #[derive(Default)]
@@ -38,6 +41,8 @@ pub struct Progress {
     refusals: Mutex<BTreeMap<u64, (Cause, String)>>,
     /// A fault that the process has not heard of yet.
     exception: Mutex<Option<MemoryException>>,
+    /// Whether a page fault has entered the trap handler.
+    handled: AtomicBool,
 }
 
 impl Queue {
@@ -81,6 +86,7 @@ impl Queue {
             culprit: None,
         };
         rescue::remove(stand_ins);
+        self.stop(Errno::EFAULT);
         self.report(
             &fault,
             cause,
@@ -88,15 +94,26 @@ impl Queue {
         );
     }
 
+    pub fn has_handled_fault(&self) -> bool {
+        self.progress.handled.load(Ordering::SeqCst)
+    }
+
+    fn tell(&self, fault: &cp::Fault, cause: Cause, why: &str) {
+        let job = self.progress.job.load(Ordering::Relaxed);
+        fault::report(&self.kfd.kernel.journal, job, fault, cause, Some(why));
+    }
+
+    fn report_refusal(&self, fault: &cp::Fault) {
+        let refusal = lock(&self.progress.refusals).remove(&fault.address.0);
+        let (cause, why) = refusal.unwrap_or((
+            Cause::Unmapped,
+            "no page table can hold that address".into(),
+        ));
+        self.report(fault, cause, &why);
+    }
+
     fn report(&self, fault: &cp::Fault, cause: Cause, why: &str) {
-        self.stop(Errno::EFAULT);
-        fault::report(
-            &self.kfd.kernel.journal,
-            self.progress.job.load(Ordering::Relaxed),
-            fault,
-            cause,
-            Some(why),
-        );
+        self.tell(fault, cause, why);
         lock(&self.vm.render.vm).fault = fault::info(fault, cause);
         // The interrupt has no bit for a fetch (event_interrupt_wq_v9).
         let (absent, write) = (cause != Cause::Permission, fault.access == Access::Write);
@@ -112,6 +129,9 @@ impl Queue {
     pub fn raise_exception(&self) {
         let exception = lock(&self.progress.exception).take();
         if let Some(exception) = exception {
+            if self.has_handled_fault() {
+                std::thread::sleep(INTERRUPT_DELAY);
+            }
             self.kfd.evict(self.node);
             self.kfd.events.signal_fault(exception);
         }
@@ -265,12 +285,36 @@ impl cp::Submission for Queue {
     }
 
     fn fault(&self, fault: cp::Fault) {
-        let refusal = lock(&self.progress.refusals).remove(&fault.address.0);
-        let (cause, why) = refusal.unwrap_or((
-            Cause::Unmapped,
-            "no page table can hold that address".into(),
-        ));
-        self.report(&fault, cause, &why);
+        self.stop(Errno::EFAULT);
+        self.report_refusal(&fault);
+    }
+
+    fn check_dispatch(&self) -> Result<(), String> {
+        let needed =
+            chip::needs_memory_policy(self.node.device.config.model, self.kfd.is_linux_6_1);
+        match needed && !self.node.policy_loaded.load(Ordering::SeqCst) {
+            true => Err("SH_MEM_CONFIG and SH_MEM_BASES are 0: SET_MEMORY_POLICY must come before CREATE_QUEUE".into()),
+            false => Ok(()),
+        }
+    }
+
+    fn trap_handler(&self) -> Option<TrapHandler> {
+        *lock(&self.node.trap_handler)
+    }
+
+    /// Only a page fault sets an event or evicts the process (event_interrupt_wq_v9).
+    fn exception(&self, exception: Exception, fault: cp::Fault) {
+        inside::as_simulator(|| match exception {
+            Exception::PageFault => {
+                self.progress.handled.store(true, Ordering::SeqCst);
+                self.report_refusal(&fault);
+            }
+            Exception::MemoryViolation => {
+                let why = "no page table can hold that address, so it is a memory violation";
+                self.tell(&fault, Cause::Hole, why);
+            }
+            Exception::Trap(id) => self.tell(&fault, Cause::Trap, &format!("s_trap {id}")),
+        });
     }
 
     fn waves_killed(&self) -> &AtomicBool {

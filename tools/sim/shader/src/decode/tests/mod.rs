@@ -77,6 +77,7 @@ fn decode_words(words: &[u32], isa: Isa, lanes: usize) -> (Inst, usize) {
         vgprs: 512,
         accum_offset: 256,
         shared_vgprs: 0,
+        in_handler: false,
     };
     let inst = decode(target, 0, &mut None, &mut || rest.next());
     (
@@ -89,7 +90,7 @@ fn decode_words(words: &[u32], isa: Isa, lanes: usize) -> (Inst, usize) {
 const NOT_MODELLED: &str = "wmma mfma smfmac swmmac fp8 bf8 _format_ _lds_ store_lds ds_gws_ gs_reg \
     bvh_stack ds_consume ds_append ordered condxchg32 _src2_ atomic_pk_add ds_pk_add _block load_tr_ \
     v_cube v_mullit v_mqsad_u32 v_dot2_bf16_bf16 v_interp screen_partition pkaccum exp_legacy \
-    log_legacy s_rfe s_setkill s_sethalt s_sendmsghalt s_wait_event s_trap s_code_end cbranch_cdbg \
+    log_legacy s_rfe s_setkill s_sethalt s_sendmsghalt s_wait_event s_code_end cbranch_cdbg \
     s_endpgm_ subvector_loop _fork _join s_setvskip s_get_ s_barrier_init s_barrier_leave isfirst \
     wakeup_barrier s_store s_buffer_store s_scratch s_atomic s_buffer_atomic s_dcache_discard";
 

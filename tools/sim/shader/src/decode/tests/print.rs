@@ -125,7 +125,7 @@ pub fn has_operands(inst: &Inst) -> bool {
     !ignores_operands
         && !matches!(
             inst.kind,
-            Kind::Flow(Flow::Sleep | Flow::End | Flow::Barrier { .. })
+            Kind::Flow(Flow::Sleep | Flow::End | Flow::Trap(_) | Flow::Barrier { .. })
         )
 }
 
