@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use rescl_sim_shader::{Access, GpuAddress, Window};
+use rescl_sim_shader::{Access, AddressSpace, GpuAddress, Window};
 
 use super::packet::width;
 use super::{Client, Fault, Submission};
@@ -11,6 +11,17 @@ use super::{Client, Fault, Submission};
 /// For each kind of access, the window that it last used.
 #[derive(Default)]
 pub struct Tlb([Cell<Option<Window>>; 3]);
+
+/// A job's memory for the simulator's own searches, which must not raise retry faults that map more.
+pub struct AlreadyMapped<'a, S>(pub &'a S);
+
+// SAFETY: its windows are the job's.
+unsafe impl<S: Submission> AddressSpace for AlreadyMapped<'_, S> {
+    fn translate(&self, address: GpuAddress, access: Access) -> Option<Window> {
+        self.0.mapping(address.0)?;
+        self.0.translate(address, access)
+    }
+}
 
 pub struct Memory<'a, S> {
     job: &'a S,

@@ -9,7 +9,7 @@ use rescl_sim_shader::{Access, Culprit, Dispatch, GpuAddress, Stop, Traps};
 
 use super::fields::CS_PARTIAL_FLUSH;
 use super::generation::{APERTURES, USER_QUEUE_APERTURES};
-use super::memory::{Memory, Tlb};
+use super::memory::{AlreadyMapped, Memory, Tlb};
 use super::meter::Meter;
 use super::packet::{self, Dma, Grid, Interrupt, Packet, Place, Source, Store, Test, Value, width};
 use super::registers::RegisterFile;
@@ -466,7 +466,7 @@ impl<'a, S: Submission> Processor<'a, S> {
         let describe = |fault: &rescl_sim_shader::Fault| {
             // The likeliest cause of a wild address.
             let unset = (written.unset_user_data()).map_or(String::new(), |t| format!("; {t}"));
-            let item = Culprit::of(fault, &registers, job);
+            let item = Culprit::of(fault, &registers, &AlreadyMapped(job));
             Fault {
                 address: fault.address,
                 access: fault.access,

@@ -70,6 +70,33 @@ STREAM(a_read_only_page_is_not_written) {
     CHECK(!exception.failure.NotPresent && exception.failure.ReadOnly);
 }
 
+/* Loads the shaders anew, just above the page that it gives. The search for their ELF header,
+ * which names who faulted, comes upon that page. */
+static uint32_t *page_below_code(void) {
+    char *pages = host_pages(3);
+    memcpy(pages + PAGE, (void *)code.words, PAGE);
+    code.va = ADDRESS(pages + PAGE);
+    uint64_t offset = code.va;
+    CHECK(map_on(allocate(code.va, 2 * PAGE, MEM(USERPTR) | MEM(EXECUTABLE), &offset), gpu_id) == 0);
+    return (uint32_t *)pages;
+}
+
+STREAM(naming_the_culprit_keeps_the_reason) {
+    prepare();
+    uint32_t *page = page_below_code();
+    CHECK(mprotect(page, PAGE, PROT_READ) == 0 && gpu_reads(page) == 0);
+    CHECK(copy_on(queue, data.words, page) == FAULT);
+    SAID("the process's own mapping does not allow that");
+}
+
+STREAM(naming_the_culprit_maps_nothing) {
+    prepare();
+    uint32_t *page = page_below_code();
+    CHECK(copy_on(queue, (void *)(1ull << 60), data.words) == RESET);
+    CHECK(said_first("memory violation") && said("the wave would hang"));
+    CHECK(allocate(ADDRESS(page), PAGE, MEM(GTT), NULL) >= 0);
+}
+
 STREAM(an_unseen_munmap_is_a_fault) {
     prepare();
     uint32_t *page = host_pages(1);

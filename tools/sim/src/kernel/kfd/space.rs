@@ -37,8 +37,8 @@ pub struct Progress {
     bos: Mutex<BTreeMap<u64, Arc<Bo>>>,
     host: Mutex<BTreeSet<(u64, u64)>>,
     stand_ins: Mutex<Vec<StandIn>>,
-    /// Why each refused address was refused.
-    refusals: Mutex<BTreeMap<u64, (Cause, String)>>,
+    /// Why each address was refused, by kind of access.
+    refusals: [Mutex<BTreeMap<u64, (Cause, String)>>; 3],
     /// A fault that the process has not heard of yet.
     exception: Mutex<Option<MemoryException>>,
     /// Whether a page fault has entered the trap handler.
@@ -104,7 +104,7 @@ impl Queue {
     }
 
     fn report_refusal(&self, fault: &cp::Fault) {
-        let refusal = lock(&self.progress.refusals).remove(&fault.address.0);
+        let refusal = lock(&self.progress.refusals[fault.access as usize]).remove(&fault.address.0);
         let (cause, why) = refusal.unwrap_or((
             Cause::Unmapped,
             "no page table can hold that address".into(),
@@ -233,7 +233,8 @@ impl Queue {
 // memory. That was checked just now, and `rescue` replaces pages that vanish afterwards.
 unsafe impl AddressSpace for Queue {
     fn translate(&self, address: GpuAddress, access: Access) -> Option<Window> {
-        let remember = |refusal| _ = lock(&self.progress.refusals).insert(address.0, refusal);
+        let refusals = &self.progress.refusals[access as usize];
+        let remember = |refusal| _ = lock(refusals).insert(address.0, refusal);
         // The shader core's threads call this too.
         inside::as_simulator(|| self.window(address.0, access))
             .map_err(remember)
