@@ -126,8 +126,8 @@ fn a_released_context_leaves_nothing_behind() {
         // The simulator starts its threads on first use.
         use_a_bit_of_everything(&Gpu::open());
         let [bos, mappings, descriptors, threads] = resources();
-        // KFD's event page stays.
-        assert_eq!([bos, mappings], [usize::from(journal::uses_kfd()); 2]);
+        // KFD's event page and the trap handler stay.
+        assert_eq!([bos, mappings], [2 * usize::from(journal::uses_kfd()); 2]);
         (0..4).for_each(|_| use_a_bit_of_everything(&Gpu::open()));
         eventually("all is given back", || {
             resources()

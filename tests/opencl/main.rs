@@ -37,4 +37,5 @@ mod steady_state;
 mod sub_groups;
 mod svm;
 mod system_svm;
+mod traps;
 mod two_gpus;

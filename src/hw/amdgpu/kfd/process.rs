@@ -21,6 +21,8 @@ use crate::hw::{Error, Gpu, GpuAddress, Loss, NoSystemSvm, Result};
 use crate::sync::Mutex;
 
 const PATH: &str = "/dev/kfd";
+/// The most that a page fault's event is expected to lag behind the fault.
+const FAULT_EVENT_DELAY: Duration = Duration::from_secs(1);
 
 static STATE: PerProcess<State> = PerProcess::new();
 
@@ -146,9 +148,17 @@ impl Access {
         }))
     }
 
-    /// Why a wave of the process was ended on this GPU, if one has been.
-    pub fn trapped(&self) -> Option<Loss> {
-        self.device.trap_handler.get()?.cause()
+    /// Nothing tells whose wave the trap handler has ended, so that counts for every queue.
+    pub fn check_for_trap(&self) -> std::result::Result<(), Loss> {
+        let Some(loss) = self.device.trap_handler.get().and_then(TrapHandler::cause) else {
+            return Ok(());
+        };
+        // A page fault leads to the handler too, and its event has the address.
+        if matches!(loss, Loss::Violation) && self.check_not_stopped().is_ok() {
+            self.wait_for_any([self.memory_event], FAULT_EVENT_DELAY)?;
+            self.check_for_exception()?;
+        }
+        Err(self.stop(loss))
     }
 
     /// No event tells of an unplug, so this asks the render node.

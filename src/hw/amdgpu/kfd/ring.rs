@@ -37,7 +37,6 @@ pub struct UserQueue {
     submitted: u64,
     /// When the GPU was last known to be there.
     seen_alive: Instant,
-    seen_trapped: Option<Instant>,
     doorbell: usize,
     /// Submissions take these in turn, so that each signal is for one of them.
     events: [SignalEvent; RING_DEPTH],
@@ -87,7 +86,6 @@ impl UserQueue {
             family,
             submitted: 0,
             seen_alive: Instant::now(),
-            seen_trapped: None,
             doorbell: doorbells.start() + within as usize,
             events,
             ring,
@@ -122,13 +120,13 @@ impl UserQueue {
             let was_woken = (access.wait_for_any(events, sleep.min(LONGEST_SLEEP))?).is_some();
             access.check_for_exception()?;
             let has_passed = self.has_passed(fence);
+            // Also before the end: other waves may be waiting for the one that was ended.
+            access.check_for_trap()?;
             if was_woken {
                 self.event_of(fence).reset()?;
             }
             // The second case is an interrupt that has gone missing.
-            let has_ended = was_woken && has_passed || had_passed && sleep >= LONGEST_SLEEP;
-            self.check_for_trap(has_ended)?;
-            if has_ended {
+            if was_woken && has_passed || had_passed && sleep >= LONGEST_SLEEP {
                 return Ok(true);
             }
             if self.seen_alive.elapsed() >= LONGEST_SLEEP {
@@ -138,20 +136,6 @@ impl UserQueue {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(false);
             }
-        }
-    }
-
-    /// A page fault traps too, and its event says more, so that gets time to come. But not for
-    /// ever: the other waves may be waiting for the one that was ended. Nothing tells whose wave
-    /// it was, so it counts for every queue.
-    fn check_for_trap(&mut self, has_ended: bool) -> Result<(), Loss> {
-        let Some(loss) = self.access.trapped() else {
-            return Ok(());
-        };
-        let since = self.seen_trapped.get_or_insert_with(Instant::now);
-        match has_ended || since.elapsed() >= LONGEST_SLEEP {
-            true => Err(self.access.stop(loss)),
-            false => Ok(()),
         }
     }
 

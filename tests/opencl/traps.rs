@@ -1,0 +1,56 @@
+//! What is no page fault under KFD, and reaches the driver only through its trap handler.
+
+use crate::support::*;
+
+/// A pointer of each work-item's own makes it a vector access; scalar loads are not checked.
+const FOLLOW: &str = "kernel void k(global ulong *p) { *(global uint *)p[get_global_id(0)] = 1; }";
+/// In neither half of the address space.
+const GARBAGE: u64 = 0xdead_beef_dead_beef & !3;
+
+/// Runs `source` over some garbage pointers, and looks for `phrases` in the report.
+fn assert_is_reported(spec: &str, source: &str, items: usize, phrases: &[&str]) {
+    Machine::new(spec).env("RESCL_BACKEND", "kfd").expecting_a_fault().with_gpu(|gpu| {
+        let (kernel, pointers) = (gpu.kernel(source), gpu.svm(&[GARBAGE; 2]));
+        let launch = gpu.queue.launch_grid(kernel.set(&[&pointers]), &[], &[items], &[1]);
+        assert_eq!(launch.unwrap().failure(), CL_OUT_OF_RESOURCES);
+        let report = &CONTEXT_ERRORS.wait_for(1)[0];
+        phrases.iter().for_each(|phrase| assert_holds(report, phrase));
+        let next = Gpu::open();
+        assert_eq!(next.output_of(&next.program(INCREMENT).built(""), 2), [1, 1]);
+    });
+}
+
+macro_rules! on_each_instruction_set {
+    ($($gpu:ident)*) => {$(
+        mod $gpu {
+            use super::*;
+
+            #[test]
+            fn a_garbage_pointer_is_reported() {
+                let phrases = ["wild-access", "kernel `k`", "outside its address space"];
+                assert_is_reported(stringify!($gpu), FOLLOW, 2, &phrases);
+            }
+
+            #[test]
+            fn a_trap_is_reported() {
+                let source = "kernel void k(global ulong *p) { if (*p) __builtin_trap(); }";
+                assert_is_reported(stringify!($gpu), source, 2, &["kernel `k`", "trap instruction"]);
+            }
+        }
+    )*};
+}
+
+on_each_instruction_set!(gfx90a gfx942 gfx1030 gfx1151 gfx1201);
+
+#[test]
+fn a_group_that_waits_for_the_one_that_was_ended_does_not_hang_the_host() {
+    let source = "kernel void k(global ulong *p) {
+        global atomic_uint *flag = (global atomic_uint *)&p[1];
+        if (get_group_id(0) == 0) {
+            *(global volatile uint *)p[get_local_id(0)] = 1;
+            atomic_store(flag, 0);
+        }
+        while (atomic_load(flag)) {}
+    }";
+    assert_is_reported("gfx90a", source, 2, &["wild-access"]);
+}
