@@ -110,15 +110,17 @@ fn a_batch_that_is_cut_short_shows_where_its_launches_went() {
     for machine in [DRM, KFD] {
         Outcome::of(&mut scratch.run(machine, &["--trace=t", "./slow"])).succeeded();
         let listing = scratch.trace(&["show", "t"]);
-        assert_holds(&listing, "1 allocation, 3 launches, 2 submissions");
+        // After the cut a batch holds only as many launches as had started: one.
+        assert_holds(&listing, "1 allocation, 3 launches, 3 submissions");
         let launches = listing.lines().filter_map(|line| line.strip_prefix("  launch #"));
         let fates = launches.map(|line| {
-            (&line[..1], line.ends_with("put off until submission 2"), line.contains(", ran "))
+            let until = line.split_once("put off until submission ").map(|(_, until)| until);
+            assert_eq!(line.contains(", ran "), until.is_none(), "{line}");
+            (&line[..1], until)
         });
-        let expected = [("1", false), ("2", true), ("3", true), ("2", false), ("3", false)];
         assert_eq!(
             Vec::from_iter(fates),
-            expected.map(|(number, put_off)| (number, put_off, !put_off))
+            [("1", None), ("2", Some("2")), ("3", Some("3")), ("2", None), ("3", None)]
         );
     }
 }
