@@ -115,6 +115,23 @@ fn an_output_replaces_only_an_earlier_output() {
 }
 
 #[test]
+fn a_program_that_cannot_be_run_leaves_earlier_outputs_alone() {
+    let scratch = Scratch::new();
+    scratch.compile("gallery/double_free", "fixed", &["-DFIXED=1"]);
+    let options = ["run", "--sim=gfx1100", "--trace=t", "--check-json=c", "--sim-stats=s"];
+    let outputs = || ["t", "c", "s"].map(|name| fs::read(scratch.path(name)).unwrap());
+    Outcome::of(scratch.rescl(&options).arg("./fixed")).succeeded();
+    let earlier = outputs();
+    for (program, status) in [("./fixd", 127), ("fixed", 127), ("", 127), ("./t", 126), ("./", 126)]
+    {
+        assert_eq!(Outcome::of(scratch.rescl(&options).arg(program)).code, Some(status));
+        assert!(outputs() == earlier, "{program}");
+    }
+    // With no PATH the C library has its own.
+    Outcome::of(scratch.rescl(&options).arg("true").env_remove("PATH")).succeeded();
+}
+
+#[test]
 fn messages_that_nobody_reads_change_no_status() {
     let scratch = Scratch::new();
     for (arguments, status) in [

@@ -3,7 +3,7 @@
 mod check;
 mod supervise;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
@@ -82,7 +82,14 @@ impl Run {
 
     fn run(&self) -> Result<ExitCode, String> {
         let mut command = self.prepare()?;
-        let [stats, trace, findings] = self.places()?;
+        let places = self.places()?;
+        // A mistyped name must not cost the outputs of an earlier run.
+        if places.iter().flatten().any(|place| place.exists())
+            && let Some(error) = obstacle(command.get_program())
+        {
+            return Ok(cannot_run(&command, &error));
+        }
+        let [stats, trace, findings] = places;
         let check = (self.check || findings.is_some())
             .then(|| Check::begin(&mut command, findings))
             .transpose()?;
@@ -152,6 +159,19 @@ impl Run {
         }
         Ok(places)
     }
+}
+
+/// Why the program will not start, where that shows without trying.
+fn obstacle(program: &OsStr) -> Option<io::Error> {
+    let is_path = program.as_encoded_bytes().contains(&b'/');
+    let is_missing = matches!(
+        which::which(program),
+        Err(which::Error::CannotFindBinaryPath)
+    );
+    is_missing.then(|| match is_path {
+        true => (fs::metadata(program).err()).unwrap_or(io::Error::from_raw_os_error(libc::EACCES)),
+        false => io::Error::from_raw_os_error(libc::ENOENT),
+    })
 }
 
 fn cannot_run(command: &Command, error: &io::Error) -> ExitCode {
