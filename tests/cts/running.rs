@@ -26,6 +26,16 @@ fn every_way_to_end_is_told_apart() {
 }
 
 #[test]
+fn the_conversions_suite_passes_only_if_it_converted_something() {
+    for (arguments, expected) in
+        [("", "1 passed"), ("-- int_float", "1 passed"), ("-- int_flaot", "1 not-executed")]
+    {
+        let bench = Bench::new(&[("conversions", "conversions")]);
+        assert_eq!(totals(&bench.run(arguments, 0).stdout), expected, "{arguments}");
+    }
+}
+
+#[test]
 fn a_test_that_hangs_is_killed_with_its_children() {
     let bench = Bench::new(&[("a", "hang")]);
     assert_eq!(totals(&bench.run("--timeout 2 --retries 0", 1).stdout), "1 timed-out");

@@ -21,6 +21,14 @@ hang() {
     wait
 }
 
+# Like the real suite, it has one test and takes its arguments for conversions.
+if [ "${0##*/}" = test_conversions ]; then
+    name=conversions
+    echo "$name..."
+    [ $# = 0 ] || [ "$1" = int_float ] || echo "**** ERROR:  Unable to parse function name $1.  Skipping....  *****"
+    finish pass passed
+fi
+
 echo "$name..."
 case $name in
 fail*)

@@ -16,13 +16,14 @@ use crate::child::{self, Ending};
 use crate::{libraries, output};
 
 /// A test whose last words before it passes hold one of these gave up without testing.
-const GIVING_UP: [&str; 6] = [
+const GIVING_UP: [&str; 7] = [
     "not executed",
     "not run",
     "skipping test",
     "skipping the test",
     "test skipped",
     "implicitly pass",
+    "unable to parse function name",
 ];
 /// So did one that said nothing but such things.
 const LACKING: [&str; 3] = ["not supported", "does not support", "unsupported"];
@@ -33,6 +34,8 @@ const IN_PART: [&str; 4] = [
     "skipping long",
     "remainder",
 ];
+/// Its suite's only test. Given its own name, it takes that for a conversion's, and passes.
+const RUN_UNNAMED: &str = "conversions/conversions";
 const MAX_REASON_CHARS: usize = 200;
 
 pub struct Conditions<'a> {
@@ -57,7 +60,7 @@ pub fn run(
     command
         // The CTS copies this into its JSON without escaping it.
         .arg0(suite.executable.file_name().unwrap_or_default())
-        .arg(name)
+        .args((start.test != RUN_UNNAMED).then_some(name))
         .args(conditions.arguments)
         .current_dir(suite.directory())
         .env("CL_CONFORMANCE_RESULTS_FILENAME", &own_report)
