@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use rescl::hw::{self, Survey};
 
-use crate::output::tell;
+use crate::output::{self, tell};
 
 pub fn list() -> ExitCode {
     let survey = hw::survey();
@@ -14,9 +14,9 @@ pub fn list() -> ExitCode {
         .gpus
         .iter()
         .try_for_each(|gpu| writeln!(io::stdout(), "{gpu}"));
-    match listed {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            tell!("rescl: cannot write the list: {error}");
+    match output::delivered("list", listed) {
+        Err(message) => {
+            tell!("rescl: {message}");
             ExitCode::FAILURE
         }
         _ if survey.gpus.is_empty() => ExitCode::FAILURE,

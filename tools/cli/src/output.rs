@@ -68,13 +68,18 @@ pub fn check_room(directory: &Path) -> io::Result<()> {
         })
 }
 
-/// Prints a command's result. A reader that has seen enough, such as `head`, is no error.
+/// Prints a command's result.
 pub fn print(text: &str) -> Result<(), String> {
     let mut out = io::stdout();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the output: {error}"))
-        }
-        _ => Ok(()),
+    let written = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    delivered("output", written).map(drop)
+}
+
+/// A reader that has seen enough, such as `head`, is no error, and gives `None`.
+pub fn delivered<T>(what: &str, written: io::Result<T>) -> Result<Option<T>, String> {
+    match written {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(None),
+        Err(error) => Err(format!("cannot write the {what}: {error}")),
     }
 }

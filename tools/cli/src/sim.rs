@@ -1,11 +1,11 @@
 //! `rescl sim`: what the simulator can play.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use rescl_sim_config::{MODELS, OPTIONS};
 
-use crate::output::tell;
+use crate::output::{self, tell};
 
 #[derive(clap::Subcommand)]
 pub enum Sim {
@@ -20,9 +20,9 @@ pub fn checked(spec: &str) -> Result<String, String> {
 }
 
 pub fn list() -> ExitCode {
-    match write_list(&mut io::stdout().lock()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            tell!("rescl: cannot write the list: {error}");
+    match output::delivered("list", write_list(&mut io::stdout().lock())) {
+        Err(message) => {
+            tell!("rescl: {message}");
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

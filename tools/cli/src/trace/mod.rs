@@ -12,14 +12,14 @@ mod why;
 mod words;
 
 use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rescl_trace::Reader;
 use rescl_trace::text::Count;
 
-use crate::output::{Kind, tell};
+use crate::output::{self, Kind, tell};
 use model::Trace;
 
 const NOT_IN_TRACE: u8 = 1;
@@ -122,10 +122,8 @@ fn print(
 ) -> Result<bool, String> {
     let trace = load(file)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    match write(&trace, &mut out).and_then(|found| out.flush().map(|()| found)) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(true),
-        result => result.map_err(|error| format!("cannot write the output: {error}")),
-    }
+    let written = write(&trace, &mut out).and_then(|found| out.flush().map(|()| found));
+    Ok(output::delivered("output", written)?.unwrap_or(true))
 }
 
 fn save(
