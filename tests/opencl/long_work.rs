@@ -52,8 +52,9 @@ fn check_a_grid(gpu: &Gpu, ticks: u64) -> u64 {
 #[test]
 fn a_grid_that_needs_ten_time_outs_runs_each_group_once() {
     with_impatient_gpu(|gpu| {
-        // The simulator may let groups that wait overlap, and the grid then needs longer ones.
-        let mut lengths = [1, 2, 4, 8].into_iter().map(|halves| halves * TICKS_PER_MS / 2);
+        // The simulator lets up to 96 groups that wait overlap, and the grid then needs longer
+        // ones. 10,710 groups of 64 ms are enough on any machine.
+        let mut lengths = (0..8).map(|doublings| (TICKS_PER_MS / 2) << doublings);
         assert!(lengths.any(|ticks| check_a_grid(gpu, ticks) >= 10 * 500));
     });
 }
