@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{self, PoisonError, WaitTimeoutResult};
 use std::time::{Duration, Instant};
 
+pub use spin::mutex::SpinMutexGuard as PolledGuard;
+
 const HELD: &str = "a guard holds its lock, except within a call that borrows it";
 
 #[derive(Default)]
@@ -54,6 +56,37 @@ impl<T> Deref for MutexGuard<'_, T> {
 impl<T> DerefMut for MutexGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         self.held.as_mut().expect(HELD)
+    }
+}
+
+/// A lock for paths of a few nanoseconds. Waiters poll it, so releasing it is a plain store, where
+/// `Mutex` needs a second atomic instruction to learn whom to wake.
+#[derive(Default)]
+pub struct PolledMutex<T>(spin::mutex::SpinMutex<T>);
+
+impl<T> PolledMutex<T> {
+    const SPINS: u32 = 100;
+    /// Not a yield, which would keep a holder of lower priority off the CPU.
+    const NAP: Duration = Duration::from_micros(10);
+
+    #[inline]
+    pub fn lock(&self) -> PolledGuard<'_, T> {
+        self.0.try_lock().unwrap_or_else(|| self.wait())
+    }
+
+    #[cold]
+    fn wait(&self) -> PolledGuard<'_, T> {
+        loop {
+            for _ in 0..Self::SPINS {
+                if !self.0.is_locked()
+                    && let Some(guard) = self.0.try_lock()
+                {
+                    return guard;
+                }
+                std::hint::spin_loop();
+            }
+            std::thread::sleep(Self::NAP);
+        }
     }
 }
 
@@ -105,5 +138,34 @@ impl Condvar {
         while goes_on(guard) {
             self.wait(guard);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_polled_mutex_excludes_through_naps_and_outlives_a_panic() {
+        let count = PolledMutex::<u32>::default();
+        let add = |turn: u32| {
+            let mut count = count.lock();
+            let before = std::hint::black_box(*count);
+            if turn.is_multiple_of(1000) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            *count = before + 1;
+        };
+        std::thread::scope(|scope| {
+            let panicking = scope.spawn(|| {
+                let _held = count.lock();
+                panic!("with the lock");
+            });
+            assert!(panicking.join().is_err());
+            for _ in 0..4 {
+                scope.spawn(|| (0..10_000).for_each(add));
+            }
+        });
+        assert_eq!(*count.lock(), 40_000);
     }
 }

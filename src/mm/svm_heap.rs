@@ -9,7 +9,7 @@ use super::registry::Registry;
 use super::slab::{Class, Pools};
 use super::{AddressSpace, Allocation, Members, PointerSet, Purpose, Request, Result};
 use crate::hw::GpuAddress;
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::{PolledGuard, PolledMutex};
 
 /// Freed slots of one class that are kept ready to be handed out again.
 const SPARES: usize = 16;
@@ -17,7 +17,7 @@ const SPARES: usize = 16;
 const FREES_REMEMBERED: usize = 1024;
 
 #[derive(Default)]
-pub struct SvmHeap(Mutex<State>);
+pub struct SvmHeap(PolledMutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -144,7 +144,7 @@ impl SvmHeap {
 }
 
 #[inline(never)]
-fn retire(mut state: MutexGuard<'_, State>, allocation: Arc<Allocation>) {
+fn retire(mut state: PolledGuard<'_, State>, allocation: Arc<Allocation>) {
     allocation.retire();
     state.registry.release(&allocation);
     if Arc::weak_count(&allocation) > 0 {
