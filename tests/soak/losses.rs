@@ -1,4 +1,6 @@
-//! Resets and unplugs that come while a context is idle, which the random sequences seldom meet.
+//! Resets and unplugs at moments that the random sequences seldom meet.
+
+use std::sync::atomic::Ordering;
 
 use crate::support::*;
 use crate::trial::{on_each_backend, order};
@@ -30,5 +32,32 @@ fn a_read_by_the_host_after_an_unplug_fails() {
         let buffer = gpu.new_buffer(flags, 4 * MIB, address_of(&words[..])).unwrap();
         order("unplug");
         assert_eq!(first_word(&gpu.queue, &buffer), Err(CL_OUT_OF_RESOURCES));
+    });
+}
+
+#[test]
+fn a_hang_on_another_queue_stops_a_kernel_before_video_memory_is_lost() {
+    const WATCH: &str = "
+        #define STORE(word, value) \\
+            atomic_store_explicit(word, value, memory_order_release, memory_scope_all_svm_devices)
+        kernel void k(global atomic_uint *signals, volatile global uint *word) {
+            STORE(&signals[0], 1);
+            while (*word) {}
+            STORE(&signals[1], 1);
+        }";
+    Machine::new("gfx1030:linux=6.1").on_render_node().run(|| {
+        for _ in 0..30 {
+            let gpu = Gpu::open();
+            let (signals, word, other) = (gpu.atomics(2), gpu.buffer(&[7_u32]), gpu.new_queue(0));
+            let (watch, idle) = (gpu.kernel(WATCH), gpu.kernel("kernel void k() {}"));
+            let watching =
+                gpu.queue.launch_grid(watch.set(&[&signals, &word]), &[], &[256], &[256]);
+            eventually("the kernel runs", || signals[0].load(Ordering::Acquire) == 1);
+            order("hang");
+            for event in [other.launch(&idle, 1, &[]), watching] {
+                assert_eq!(event.unwrap().failure(), CL_OUT_OF_RESOURCES);
+            }
+            assert_eq!(signals[1].load(Ordering::Acquire), 0);
+        }
     });
 }

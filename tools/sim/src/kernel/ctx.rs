@@ -83,8 +83,7 @@ impl File {
 
     pub(super) fn ctx(&self, request: Ctx) -> Result<CtxState> {
         self.kernel.check_flags("CTX", request.flags, 0)?;
-        let resets = self.device.resets.get();
-        let vram_losses = self.device.vram_losses.get();
+        let (resets, vram_losses) = self.device.reset_counts();
         let mut reply = CtxState::default();
         match request.op {
             CTX_OP_ALLOC_CTX => {

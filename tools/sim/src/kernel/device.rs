@@ -10,8 +10,8 @@ use rescl_sim_config::{GpuConfig, Linux};
 use super::residency::Residency;
 use super::uapi::{HW_IP_NUM, HW_IP_VPE};
 use super::{Counter, Result, require};
-use crate::cp;
 use crate::stats::Stats;
+use crate::{cp, lock};
 
 /// The aperture of a card whose BAR has not been resized.
 const SMALL_BAR_MIB: u64 = 256;
@@ -33,6 +33,7 @@ pub struct Device {
     pub stats: Arc<Stats>,
     pub resets: Counter,
     pub vram_losses: Counter,
+    pub resetting: Mutex<()>,
     /// Goes up at each unplug and each return, so it is odd while the GPU is away.
     pub presence: AtomicU64,
     /// The next fake offset for mmap.
@@ -57,6 +58,7 @@ impl Device {
             stats,
             resets: Counter::default(),
             vram_losses: Counter::default(),
+            resetting: Mutex::default(),
             presence: AtomicU64::new(0),
             // DRM_FILE_PAGE_OFFSET_START.
             mmap_offsets: AtomicU64::new(1 << 32),
@@ -104,9 +106,10 @@ impl Device {
         bottom..(1 << 48) - top
     }
 
-    pub fn count_vram_loss(&self) {
-        self.resets.next();
-        self.vram_losses.next();
+    /// The counts of resets and of VRAM's losses, once a reset that is under way has ended.
+    pub fn reset_counts(&self) -> (u64, u64) {
+        let _settled = lock(&self.resetting);
+        (self.resets.get(), self.vram_losses.get())
     }
 }
 

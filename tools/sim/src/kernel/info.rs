@@ -70,7 +70,7 @@ impl File {
             INFO_NUM_BYTES_MOVED => reply(device.bytes_moved.load(Ordering::Relaxed).as_bytes()),
             INFO_NUM_VRAM_CPU_PAGE_FAULTS => reply(device.cpu_faults.get().as_bytes()),
             INFO_NUM_EVICTIONS => reply(device.evictions.get().as_bytes()),
-            INFO_VRAM_LOST_COUNTER => reply((device.vram_losses.get() as u32).as_bytes()),
+            INFO_VRAM_LOST_COUNTER => reply((device.reset_counts().1 as u32).as_bytes()),
             // There is no video block, so no codec is valid.
             INFO_VIDEO_CAPS => match first {
                 INFO_VIDEO_CAPS_DECODE | INFO_VIDEO_CAPS_ENCODE => {

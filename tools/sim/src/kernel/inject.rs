@@ -3,13 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering;
 
 use nix::errno::Errno;
 
-use super::device::Device;
-use super::fence::Deadline;
-use super::job::Job;
 use super::{Kernel, Result, ioctl, kfd};
 use crate::journal::Event;
 use crate::lock;
@@ -230,7 +226,7 @@ impl Kernel {
     fn cause(&self, trouble: Trouble) {
         match trouble {
             Trouble::Evict => self.evict(),
-            Trouble::Reset => self.reset(),
+            Trouble::Reset => self.reset_all(),
             Trouble::Unplug => self.unplug(),
             for_a_job => lock(&self.injector.0).next_job = Some(for_a_job),
         }
@@ -242,49 +238,6 @@ impl Kernel {
             .iter()
             .for_each(|device| device.evict_all(idle));
         self.kfd.get().inspect(|kfd| kfd.suspend_briefly());
-    }
-
-    /// Their fences get ECANCELED (amdgpu_fence_driver_force_completion).
-    fn cancel_all_jobs(&self) {
-        self.devices.iter().for_each(Device::count_vram_loss);
-        let victims = self.unfinished_jobs(Job::is_stale);
-        victims.iter().for_each(|job| job.halt());
-        self.wait_for(&victims, Deadline::NEVER);
-    }
-
-    /// Resets every GPU and loses its VRAM (amdgpu_device_gpu_recover).
-    fn reset(&self) {
-        self.cancel_all_jobs();
-        self.devices
-            .iter()
-            .for_each(|device| self.finish_reset(device));
-    }
-
-    /// Call it when the GPU's jobs have been halted.
-    pub(super) fn finish_reset(&self, device: &Device) {
-        match self.kfd.get() {
-            Some(kfd) => kfd.reset(device),
-            None => device.wipe_vram(),
-        }
-    }
-
-    /// Takes every GPU away (amdgpu_pci_remove).
-    fn unplug(&self) {
-        for device in &self.devices {
-            device.presence.fetch_or(1, Ordering::SeqCst);
-        }
-        self.cancel_all_jobs();
-        self.kfd.get().inspect(|kfd| kfd.unplug());
-        self.devices.iter().for_each(Device::wipe_all);
-    }
-
-    /// Brings the GPUs back, for files that are opened from now on.
-    pub fn replug(&self) {
-        for device in &self.devices {
-            (device.presence).update(Ordering::SeqCst, Ordering::SeqCst, |now| {
-                now.next_multiple_of(2)
-            });
-        }
     }
 }
 

@@ -55,6 +55,8 @@ pub struct Job {
     pub stand_ins: Mutex<Vec<super::rescue::StandIn>>,
     /// What the application did that makes the rest of the job unsafe.
     pub condemned: std::sync::OnceLock<String>,
+    /// Held from the last check for a reset until no packet or wave of the job runs.
+    pub on_gpu: Mutex<()>,
     switches: cp::Switches,
     vram_losses: u64,
     vm: Arc<Mutex<Vm>>,
@@ -94,6 +96,7 @@ impl Job {
             guilty: context.guilty.clone(),
             stand_ins: Mutex::default(),
             condemned: Default::default(),
+            on_gpu: Mutex::default(),
             switches: lock(&file.kernel.switches).clone(),
             vram_losses: context.vram_losses,
             vm: file.vm.clone(),

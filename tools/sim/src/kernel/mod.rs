@@ -23,6 +23,7 @@ pub mod kfd;
 mod mtype;
 mod pagemap;
 mod rescue;
+mod reset;
 mod residency;
 mod scheduler;
 mod syncobj;

@@ -165,6 +165,7 @@ impl Shared {
         job.scheduled.signal(Ok(()));
         kernel.events.notify();
 
+        let on_gpu = lock(&job.on_gpu);
         // (amdgpu_job_prepare_job, drm_sched_entity_pop_job, amdgpu_job_run)
         let cancelled = job.guilty.load(Ordering::SeqCst) || job.is_stale();
         let mut ran = false;
@@ -173,6 +174,7 @@ impl Shared {
             .and_then(|()| {
                 *lock(&self.running) = Some((job.clone(), Instant::now() + timeout));
                 let mut outcome = execute(&job, &mut leftovers);
+                drop(on_gpu);
                 if let Some(reason) = job.condemned.get() {
                     outcome = Err(Hang::Violation(reason.clone()));
                 }
@@ -245,10 +247,7 @@ fn conclude(job: &Job, outcome: std::result::Result<(), Hang>) -> Result<()> {
     job.guilty.store(true, Ordering::SeqCst);
     if job.device.is_linux_6_1() {
         // The whole GPU is reset, and the job cancelled (drm_sched_resubmit_jobs).
-        job.device.count_vram_loss();
-        let victims = job.kernel.unfinished_jobs(Job::is_stale);
-        victims.iter().for_each(|victim| victim.halt());
-        job.kernel.finish_reset(job.device);
+        job.kernel.reset(job.device);
         return Err(Errno::ECANCELED);
     }
     job.device.resets.next();
