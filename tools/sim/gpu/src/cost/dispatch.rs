@@ -7,7 +7,7 @@ use super::memory::{Lines, Regions, SOURCES, Source, Traffic};
 use super::time::Ends;
 use super::usage::{LINE, Usage};
 use super::weights::*;
-use crate::kernel::kfd::chip;
+use crate::engines::pm4::Generation;
 
 /// The time that work needs of what all of a GPU's queues share.
 #[derive(Clone, Copy, Default)]
@@ -74,7 +74,8 @@ impl<'a> Placement<'a> {
         let halves = if shape.wave64 { 64 / gpu.wave_size } else { 1 };
         let by_vgprs = gpu.vgprs_per_simd / (shape.vgprs * halves).max(1);
         let of_a_unit = u64::from(gpu.simds_per_cu * by_vgprs.min(gpu.waves_per_simd));
-        let by_lds = u64::from(chip::lds_bytes(gpu) / shape.lds_bytes.max(1)).max(1) * units;
+        let lds_bytes = Generation::of(gpu).isa.traits().lds_bytes;
+        let by_lds = u64::from(lds_bytes / shape.lds_bytes.max(1)).max(1) * units;
         let by_scratch = shape.scratch_groups.map_or(u64::MAX, u64::from);
         let groups = by_lds.min(by_scratch.saturating_mul(xccs.into()));
         let waves_per_group = u64::from(shape.waves_per_group);

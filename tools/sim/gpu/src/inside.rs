@@ -27,6 +27,7 @@ pub fn enter<T>(work: impl FnOnce() -> T) -> Option<T> {
     result
 }
 
+#[inline]
 pub fn is_inside() -> bool {
     INSIDE.get()
 }
