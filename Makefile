@@ -11,6 +11,8 @@
 # make peers           unpack Rusticl, ROCm, HIP and a newer RADV into target/peers; installs nothing
 # make test-peers      set the machine up, build, and run those drivers on the simulator; takes TESTS=...
 # make test-radv       the same for RADV 25 alone, from Debian 12's backports; CI runs it after make test
+# make vm              build, and prepare the virtual machine of `rescl run --vm` in target/vm
+# make test-vm         the same, and run its tests; takes TESTS=...
 # make soak            set the machine up, build, and run the long random and fault tests
 # make build           only build, in release mode
 # make install         set the machine up, build, and install; takes PREFIX, ICDDIR and DESTDIR
@@ -35,7 +37,7 @@ CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
 .PHONY: bench bench-programs fuzz-compiler test-spirv test-toolchains peers test-peers test-radv
-.PHONY: install uninstall deb soak
+.PHONY: install uninstall deb soak vm test-vm
 .PHONY: build demo test conformance test-every-gpu test-check test-images lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
@@ -155,6 +157,18 @@ test-radv:
 	scripts/peers "$(PEERS)" radv
 	$(CARGO) test --release --locked --workspace --test peers -- radv::
 
+VM := $(CARGO_TARGET_DIR)/vm
+
+vm:
+	scripts/setup vm
+	$(MAKE) --no-print-directory build "$(VM)/initramfs"
+
+$(VM)/initramfs: scripts/vm tools/vm/guest/init
+	scripts/vm "$(VM)"
+
+test-vm: vm
+	$(CARGO) test --release --locked --workspace --test vm -- $(TESTS)
+
 BENCH_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(filter-out bench/harness.c,$(wildcard bench/*.c)))
 BENCH_CC = $(CC) $(WARNINGS) -Werror -O2 -g
 HARNESS := bench/harness.c bench/harness.h
@@ -198,7 +212,7 @@ lint: $(RUFF) bench-programs
 	"$(RUFF)" check --no-cache tests bench
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked --workspace --all-targets --test peers -- -D warnings
-	shellcheck scripts/* .ci/run tests/cts/stand-in.sh
+	shellcheck scripts/* .ci/run tests/cts/stand-in.sh tools/vm/guest/init
 	for source in examples/*.c; do $(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null $$source || exit; done
 
 # Debian 12 has no ruff.

@@ -46,6 +46,8 @@ enum Cli {
     DescribeMachine,
     #[command(hide = true, name = selftest::STEP_COMMAND)]
     SelftestStep(selftest::RunStep),
+    #[command(hide = true, name = rescl_vm::agent::COMMAND)]
+    VmAgent,
     #[command(hide = true)]
     WriteManual(manual::WriteManual),
 }
@@ -61,6 +63,7 @@ fn main() -> ExitCode {
         Cli::SelftestStep(step) => step.execute(),
         Cli::Cts(cts) => cts.execute(),
         Cli::DescribeMachine => machine::print(),
+        Cli::VmAgent => rescl_vm::agent::main(),
         Cli::WriteManual(manual) => manual.execute(Cli::command()),
     }
 }

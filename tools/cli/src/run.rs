@@ -1,4 +1,4 @@
-//! `rescl run`: sets up the environment, then becomes the program, or with `--check` its parent.
+//! `rescl run`: sets up the environment, then becomes the program, or with `--check` or `--vm` its parent.
 
 mod check;
 mod supervise;
@@ -13,6 +13,7 @@ use std::process::{Command, ExitCode};
 use crate::output::{Kind, tell};
 use crate::{devices, libraries, sim};
 use check::Check;
+use rescl_vm::Launcher;
 
 // The statuses that env(1) and the shell use.
 const SETUP_FAILED: u8 = 125;
@@ -26,6 +27,11 @@ const STATS: Kind = Kind {
 };
 const TRACE: Kind = Kind {
     start: "rescl-trace ",
+    mark: "\n",
+    may_stream: false,
+};
+const KERNEL_LOG: Kind = Kind {
+    start: rescl_vm::LOG_HEADER,
     mark: "\n",
     may_stream: false,
 };
@@ -54,6 +60,23 @@ pub struct Run {
     #[arg(long, value_name = "FILE", requires = "sim")]
     sim_stats: Option<PathBuf>,
 
+    /// Run in a virtual machine, on Linux's own driver and a model of this GPU (gfx90a, or none).
+    /// It needs `make vm`
+    #[arg(long, value_name = "GPU", value_parser = sim::checked, conflicts_with = "sim")]
+    vm: Option<String>,
+
+    /// Give this parameter to the guest's amdgpu module; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "vm", value_parser = rescl_vm::checked_parameter)]
+    vm_parameter: Vec<String>,
+
+    /// Let the guest write this directory, in place of the current one
+    #[arg(long, value_name = "DIRECTORY", requires = "vm")]
+    vm_work: Option<PathBuf>,
+
+    /// Write the guest kernel's log there
+    #[arg(long, value_name = "FILE", requires = "vm")]
+    vm_log: Option<PathBuf>,
+
     /// Find mistakes in the use of SVM: undeclared pointers, use after free, overruns and more.
     /// With =all, also run the costly checks
     #[arg(long, value_name = "LEVEL", value_parser = ["1", "all"])]
@@ -78,7 +101,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Unless it checks, returns only if the program could not be started.
+    /// Unless it checks or uses a virtual machine, returns only if the program could not be started.
     pub fn exec(self) -> ExitCode {
         self.run().unwrap_or_else(|message| {
             tell!("rescl: {message}");
@@ -95,7 +118,8 @@ impl Run {
         {
             return Ok(cannot_run(&command, &error));
         }
-        let [stats, trace, findings] = places;
+        let [stats, trace, findings, kernel_log] = places;
+        let launcher = self.launcher(kernel_log)?;
         let check = (self.check.as_deref().or(findings.as_ref().map(|_| "1")))
             .map(|level| Check::begin(&mut command, level, findings))
             .transpose()?;
@@ -111,19 +135,36 @@ impl Run {
         }
         if let Some(spec) = &self.sim {
             tell!("rescl: the GPU is simulated ({spec})");
+        } else if let Some(spec) = &self.vm {
+            tell!("rescl: the GPU is simulated ({spec}), in a virtual machine");
         } else if self.icd.is_none() {
             devices::warn_if_none();
         }
-        let Some(check) = check else {
-            let error = command.exec();
-            // SAFETY: it takes only values. Preparing the exec has undone Rust's own setting.
-            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
-            return Ok(cannot_run(&command, &error));
+        let ending = match launcher {
+            Some(launcher) => launcher.run(&command, &["RESCL_TRACE", "RESCL_CHECK_JSON"])?,
+            None if check.is_some() => supervise::run(&mut command),
+            None => {
+                let error = command.exec();
+                // SAFETY: it takes only values. Preparing the exec has undone Rust's own setting.
+                unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+                Err(error)
+            }
         };
-        match supervise::run(&mut command) {
-            Ok(status) => Ok(supervise::end_like(check.finish(status)?)),
-            Err(error) => Ok(cannot_run(&command, &error)),
-        }
+        Ok(match (ending, check) {
+            (Ok(status), Some(check)) => supervise::end_like(check.finish(status)?),
+            (Ok(status), None) => supervise::end_like(status),
+            (Err(error), _) => cannot_run(&command, &error),
+        })
+    }
+
+    fn launcher(&self, log: Option<PathBuf>) -> Result<Option<Launcher>, String> {
+        let options = self.vm.clone().map(|gpu| rescl_vm::Options {
+            gpu,
+            parameters: self.vm_parameter.clone(),
+            work: self.vm_work.clone(),
+            log,
+        });
+        options.map(Launcher::new).transpose()
     }
 
     fn prepare(&self) -> Result<Command, String> {
@@ -147,13 +188,14 @@ impl Run {
         Ok(command)
     }
 
-    /// Where the counts, the trace and the findings go. All are judged before any is replaced.
-    fn places(&self) -> Result<[Option<PathBuf>; 3], String> {
-        let mut places = [None, None, None];
+    /// Where the counts, the trace, the findings and the log go. All are judged before any is replaced.
+    fn places(&self) -> Result<[Option<PathBuf>; 4], String> {
+        let mut places = [None, None, None, None];
         let outputs = [
             ("--sim-stats", &self.sim_stats, STATS),
             ("--trace", &self.trace, TRACE),
             ("--check-json", &self.check_json, check::DOCUMENT),
+            ("--vm-log", &self.vm_log, KERNEL_LOG),
         ];
         for (index, (option, file, kind)) in outputs.into_iter().enumerate() {
             let Some(file) = file else { continue };
