@@ -32,7 +32,7 @@ impl Gpu {
 
     /// The parameters that amdgpu needs for this device.
     pub fn parameters(&self) -> Result<Vec<String>, String> {
-        let line = self.output(Command::new(&self.program).arg("parameters"))?;
+        let line = self.output(Command::new(&self.program).args(["parameters", &self.spec]))?;
         let checked = |word| {
             checked_parameter(word).map_err(|error| format!("{PROGRAM} gave {word}: {error}"))
         };
