@@ -211,8 +211,8 @@ lint: $(RUFF) bench-programs
 	"$(RUFF)" format --no-cache --check tests bench
 	"$(RUFF)" check --no-cache tests bench
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --release --locked --workspace --all-targets --test peers -- -D warnings
-	shellcheck scripts/* .ci/run tests/cts/stand-in.sh tools/vm/guest/init
+	$(CARGO) clippy --release --locked --workspace --all-targets --test peers --test vm -- -D warnings
+	shellcheck scripts/* .ci/run tests/cts/stand-in.sh tools/vm/guest/init tests/vm/*.sh
 	for source in examples/*.c; do $(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null $$source || exit; done
 
 # Debian 12 has no ruff.

@@ -13,6 +13,8 @@ use crate::{libraries, opencl};
 
 /// The hidden subcommand that runs [`print`].
 pub const COMMAND: &str = "describe-machine";
+/// Ends [`Machine::simulated`] where only the GPU is simulated, and amdgpu is Linux's own.
+pub const IN_GUEST: &str = ", in a virtual machine";
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Part of the journal of a CTS run, and so of its format.
@@ -81,7 +83,7 @@ fn of_this_process() -> Result<Machine, String> {
     let processor = format!(" ({})", device.text(CL_DEVICE_NAME)?);
     Ok(Machine {
         gpu: product.trim_end_matches(&processor).to_owned() + &processor,
-        simulated: simulated_gpus(),
+        simulated: simulated_gpus().or_else(|| Some(rescl_vm::modelled_gpu()? + IN_GUEST)),
         kernel: format!("Linux {}", kernel_fact("osrelease")),
         driver: device.text(CL_DRIVER_VERSION)?,
     })

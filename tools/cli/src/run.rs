@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use crate::output::{Kind, tell};
-use crate::{devices, libraries, sim};
+use crate::{devices, libraries, machine, sim};
 use check::Check;
 use rescl_vm::Launcher;
 
@@ -136,7 +136,7 @@ impl Run {
         if let Some(spec) = &self.sim {
             tell!("rescl: the GPU is simulated ({spec})");
         } else if let Some(spec) = &self.vm {
-            tell!("rescl: the GPU is simulated ({spec}), in a virtual machine");
+            tell!("rescl: the GPU is simulated ({spec}){}", machine::IN_GUEST);
         } else if self.icd.is_none() {
             devices::warn_if_none();
         }

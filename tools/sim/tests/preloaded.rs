@@ -1,6 +1,7 @@
 //! Runs programs under the built library. Those in `c/` hold most of the cases.
 
 mod kfd;
+mod linux;
 mod streams;
 
 use std::fs;
@@ -11,13 +12,17 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-fn simulated(program: &Path) -> Command {
+fn built(name: &str) -> PathBuf {
     // This test is target/PROFILE/deps/NAME.
     let test = std::env::current_exe().unwrap();
-    let library = test.ancestors().nth(2).unwrap().join("librescl_sim.so");
-    assert!(library.exists(), "build {} first", library.display());
+    let file = test.ancestors().nth(2).unwrap().join(name);
+    assert!(file.exists(), "build {} first", file.display());
+    file
+}
+
+fn simulated(program: &Path) -> Command {
     let mut command = Command::new(program);
-    command.env("LD_PRELOAD", library);
+    command.env("LD_PRELOAD", built("librescl_sim.so"));
     command.env_remove("RESCL_SIM_JOURNAL");
     command
 }

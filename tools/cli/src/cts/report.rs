@@ -123,6 +123,7 @@ pub fn count(rows: &[Row], outcome: Outcome) -> usize {
 
 fn facts(plan: &Plan, kernel: String, shards: &[Shard]) -> Vec<(&'static str, String)> {
     let (simulated, kernel) = match &plan.machine.simulated {
+        Some(spec) if spec.ends_with(crate::machine::IN_GUEST) => (format!("yes ({spec})"), kernel),
         Some(spec) => (
             format!("yes ({spec})"),
             format!("{kernel}, with a simulated amdgpu"),

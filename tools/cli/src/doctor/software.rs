@@ -17,7 +17,13 @@ pub fn examine(sheet: &mut Sheet) {
             "Kernel",
             format_args!("Linux {kernel}, with a SIMULATED amdgpu ({spec})"),
         ),
-        None => sheet.fine("Kernel", format_args!("Linux {kernel}")),
+        None => match rescl_vm::modelled_gpu() {
+            Some(spec) => sheet.fine(
+                "Kernel",
+                format_args!("Linux {kernel}, in a virtual machine with a SIMULATED GPU ({spec})"),
+            ),
+            None => sheet.fine("Kernel", format_args!("Linux {kernel}")),
+        },
     }
     match opencl::load_loader() {
         Ok(_) => sheet.fine("ICD loader", "libOpenCL.so.1"),

@@ -13,6 +13,11 @@ static size_t case_count;
 /* Standard error is a memory file, and this much of it has been read. */
 static off_t heard;
 
+/* COMPARED_ON, if it is set, replaces each case's machine, so that the simulator can be compared
+ * with Linux. Its messages then go unread, and a case that Linux cannot run ends with one of these. */
+enum { NEEDS_CONTROL = 77, NEEDS_ANOTHER_MACHINE = 78 };
+static const char *compared;
+
 void add_case(const char *name, const char *gpus, void (*run)(void)) {
     CHECK(case_count < COUNT(cases));
     cases[case_count++] = (__typeof__(*cases)){name, gpus, run};
@@ -33,6 +38,8 @@ void fail(const char *file, int line, const char *what) {
 }
 
 int said(const char *text) {
+    if (compared)
+        return 1;
     const char *line = unheard(), *end = strchr(line, '\n');
     if (!end || end[1] || strstr(line, "rescl-sim: ") != line || !strstr(line, text))
         return 0;
@@ -41,6 +48,8 @@ int said(const char *text) {
 }
 
 int said_first(const char *text) {
+    if (compared)
+        return 1;
     const char *line = unheard(), *end = strchr(line, '\n'), *found = strstr(line, text);
     if (!end || strstr(line, "rescl-sim: ") != line || !found || found > end)
         return 0;
@@ -49,6 +58,8 @@ int said_first(const char *text) {
 }
 
 int control(const char *command) {
+    if (compared)
+        _exit(NEEDS_CONTROL);
     int (*function)(const char *) = dlsym(RTLD_DEFAULT, "rescl_sim_control");
     CHECK(function);
     return function(command);
@@ -78,17 +89,31 @@ void *host_pages(size_t count) {
     return pages;
 }
 
+/* A case on gfx1100 or gfx90a with the default kernel is seldom about the chip or the kernel. */
+static int fits_compared(const char *gpus) {
+    const char *options = strchrnul(gpus, ':');
+    if (strncmp(gpus, "gfx1100", options - gpus) && strncmp(gpus, "gfx90a", options - gpus))
+        return 0;
+    for (char *rest = strdup(options), *option; (option = strsep(&rest, ":"));)
+        if (!strstr(compared, option))
+            return 0;
+    return 1;
+}
+
 int main(int argc, char **argv) {
+    compared = getenv("COMPARED_ON");
     for (size_t i = 0; i < case_count; i++) {
         if (argc == 1) {
             puts(cases[i].name);
         } else if (!strcmp(argv[1], cases[i].name)) {
             CHECK(dup2(memfd_create("stderr", 0), STDERR_FILENO) == STDERR_FILENO);
-            CHECK(setenv("RESCL_SIM", cases[i].gpus, 1) == 0);
+            if (compared && !fits_compared(cases[i].gpus))
+                return NEEDS_ANOTHER_MACHINE;
+            CHECK(setenv("RESCL_SIM", compared ?: cases[i].gpus, 1) == 0);
             /* A deadlock ends as a failure. */
-            alarm(120);
+            alarm(compared ? 20 : 120);
             cases[i].run();
-            CHECK(!*unheard());
+            CHECK(compared || !*unheard());
             return 0;
         }
     }

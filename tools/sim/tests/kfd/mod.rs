@@ -6,7 +6,7 @@ use serde_json::json;
 use super::streams::{choose, choose_with};
 use super::{Program, events};
 
-fn build(name: &str) -> Program {
+pub fn build(name: &str) -> Program {
     Program::build(&format!(
         "../streams/stream.c ../kfd/client.c ../kfd/{name}"
     ))

@@ -40,6 +40,19 @@ impl Home {
         &self.directory
     }
 
+    /// Linux would take half a minute, and then ignore a parameter that amdgpu lacks.
+    pub fn check_parameters(&self, parameters: &[String]) -> Result<(), String> {
+        let list = self.directory.join("parameters");
+        for (name, _) in parameters.iter().filter_map(|it| it.split_once('=')) {
+            let known = fs::read_to_string(&list).map_err(about(&list))?;
+            if !known.lines().any(|known| known == name) {
+                let list = list.display();
+                return Err(format!("amdgpu has no parameter {name}; {list} lists them"));
+            }
+        }
+        Ok(())
+    }
+
     pub fn folder(&self, name: &str) -> Result<PathBuf, String> {
         let folder = self.directory.join(name);
         fs::create_dir_all(&folder).map_err(about(&folder))?;

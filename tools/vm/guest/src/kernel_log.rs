@@ -10,7 +10,7 @@ use crate::{about, qemu, tell};
 pub const HEADER: &str = "rescl-vm kernel log; amdgpu's parameters:";
 
 /// What the kernel prints below the level of an error, though it matters as much.
-const MARKS: [&str; 4] = ["WARNING:", "BUG:", "Oops", "unknown parameter"];
+const MARKS: [&str; 3] = ["WARNING:", "BUG:", "Oops"];
 const LINES_TOLD: usize = 8;
 
 /// Starts the file, and links it to where QEMU looks.

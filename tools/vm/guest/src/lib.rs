@@ -23,6 +23,7 @@ use gpu::Gpu;
 use home::Home;
 pub use kernel_log::HEADER as LOG_HEADER;
 use shares::Shares;
+pub use shares::modelled_gpu;
 use watch::{Stop, Watch};
 
 /// What the user chooses of a run.
@@ -48,6 +49,7 @@ impl Launcher {
     pub fn new(mut options: Options) -> Result<Self, String> {
         options.work = shares::work_directory(options.work.as_deref())?;
         let home = Home::find()?;
+        home.check_parameters(&options.parameters)?;
         let gpu = Gpu::find(&home, &options.gpu)?;
         Ok(Self { home, gpu, options })
     }
@@ -76,6 +78,7 @@ impl Launcher {
     ) -> Result<io::Result<ExitStatus>, Stop> {
         let shares = Shares::new(&self.home, self.options.work.as_deref(), command, outputs)?;
         let directory = shares.directory();
+        shares.name_gpu(&self.options.gpu)?;
         let mut parameters = Vec::new();
         let mut helpers = Vec::new();
         if let Some(gpu) = &self.gpu {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
@@ -17,12 +17,19 @@ use crate::{about, qemu};
 
 /// Where `init` mounts the share [`qemu::EXCHANGE`].
 pub const EXCHANGE_IN_GUEST: &str = "/dev/exchange";
+/// The file there that names the GPU.
+const GPU: &str = "gpu";
 
 pub struct Shares {
     directory: TempDir,
     job: Job,
     /// Each file that the guest writes, and the user's file that it stands for.
     outputs: Vec<(PathBuf, PathBuf)>,
+}
+
+/// In a guest, what its GPU is a model of. A report must not take that for hardware.
+pub fn modelled_gpu() -> Option<String> {
+    fs::read_to_string(Path::new(EXCHANGE_IN_GUEST).join(GPU)).ok()
 }
 
 /// The one that was asked for, or else the current one unless that is the root.
@@ -103,6 +110,11 @@ impl Shares {
         self.directory().join(qemu::EXCHANGE).join("firmware")
     }
 
+    pub fn name_gpu(&self, spec: &str) -> Result<(), String> {
+        let file = self.directory().join(qemu::EXCHANGE).join(GPU);
+        fs::write(&file, spec).map_err(about(&file))
+    }
+
     pub fn job(&self) -> Job {
         Job {
             time: SystemTime::now(),
@@ -123,9 +135,8 @@ fn place_of_cache(environment: &BTreeMap<OsString, OsString>) -> Option<PathBuf>
     };
     let base = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
     let place = base.join("rescl");
-    let mut private = fs::DirBuilder::new();
-    std::os::unix::fs::DirBuilderExt::mode(private.recursive(true), 0o700);
-    private.create(&place).is_ok().then_some(place)
+    let made = (fs::DirBuilder::new().recursive(true).mode(0o700)).create(&place);
+    made.is_ok().then_some(place)
 }
 
 /// Unlike `fs::copy`, it leaves the permissions of `to` alone.

@@ -1,0 +1,10 @@
+//! `rescl run --vm`. Run `make test-vm`.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod endings;
+mod files;
+mod kernel;
+mod program;
+mod support;
