@@ -124,5 +124,7 @@ fn the_simulator_answers_as_linux_does() {
         }
     }
     assert!(guest.success(), "the guest ended with {guest}");
+    let any_passes = compared.iter().any(|(_, simulated)| simulated == "passes");
+    assert!(any_passes, "no case ran to its end");
     assert_eq!(differences, 0, "of {} cases", compared.len());
 }
