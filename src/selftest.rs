@@ -120,6 +120,7 @@ impl Rig {
         let submission = Submission {
             commands: self.commands.address(),
             packets,
+            calls: &[],
             resident: resident.handles(),
             newest_code: as_for_code.then_some(0),
             scratch: None,

@@ -1,21 +1,24 @@
-//! What every `clEnqueue…` call has in common: the queue, the wait list and the event.
+//! What every `clEnqueue…` call has in common: the queue, the wait list and the event. A call
+//! that records a copy or a fill has the same, and its op goes to the command buffer instead.
 
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use opencl_sys::{
-    CL_COMPLETE, CL_FALSE, cl_bool, cl_command_queue, cl_command_type, cl_event, cl_uint,
+    CL_COMMAND_COMMAND_BUFFER_KHR, CL_COMPLETE, CL_FALSE, cl_bool, cl_command_queue,
+    cl_command_type, cl_event, cl_uint,
 };
 
 use super::ffi::args::{Address, Arg, In, Out};
-use super::ffi::boundary::QueueCall;
+use super::ffi::boundary::{QueueCall, RawRecordCall, RecordCall};
 use super::ffi::handle::{Handle, Ref};
 use super::objects::{Event, Memory, Queue};
+use super::record::Record;
 use crate::command::{HostRange, Op, Operand, Transfer};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::os::SETTINGS;
-use crate::runtime::EventUse;
+use crate::runtime::{Content, EventUse, ReplayPart};
 use crate::sched::{self, Order};
 
 static HAS_ENQUEUED: AtomicBool = AtomicBool::new(false);
@@ -26,6 +29,7 @@ pub struct Enqueue {
     event: Out<cl_event>,
     order: Order,
     blocks: bool,
+    record: Option<Box<Record>>,
 }
 
 impl QueueCall for Enqueue {
@@ -44,15 +48,25 @@ impl QueueCall for Enqueue {
                 Out::from_raw(event),
             )
         };
-        let mut enqueue = Self::new(queue.get()?, event);
-        if wait_count > 0 || !wait_list.is_null() {
-            // SAFETY: the list has `wait_count` entries.
-            let events = unsafe { wait_list.handles(wait_count, "event_wait_list") };
-            let events =
-                events.map_err(|cause| error!(CL_INVALID_EVENT_WAIT_LIST, "{}", cause.reason))?;
-            enqueue = enqueue.waiting_for(&events)?;
-        }
-        Ok(enqueue)
+        // SAFETY: the list has `wait_count` entries.
+        unsafe { Self::new(queue.get()?, event).with_wait_list(wait_count, wait_list) }
+    }
+}
+
+impl RecordCall for Enqueue {
+    unsafe fn from_raw(raw: RawRecordCall) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let record = unsafe { Record::from_raw(raw) }?;
+        ensure!(
+            record.properties.pairs().next().is_none() && record.handle.is_null(),
+            CL_INVALID_VALUE,
+            "only a launch has properties and a mutable_handle"
+        );
+        let enqueue = Self::new(record.buffer.queue.clone(), Out::NULL);
+        Ok(Self {
+            record: Some(Box::new(record)),
+            ..enqueue
+        })
     }
 }
 
@@ -65,7 +79,22 @@ impl Enqueue {
             event,
             order: Order::default(),
             blocks: false,
+            record: None,
         }
+    }
+
+    /// # Safety
+    /// Unless it is NULL, the list must have `count` entries.
+    #[inline]
+    pub unsafe fn with_wait_list(self, count: cl_uint, list: In<cl_event>) -> Result<Self> {
+        if count == 0 && list.is_null() {
+            return Ok(self);
+        }
+        // SAFETY: the caller's promise.
+        let events = unsafe { list.handles(count, "event_wait_list") };
+        self.waiting_for(
+            &events.map_err(|cause| error!(CL_INVALID_EVENT_WAIT_LIST, "{}", cause.reason))?,
+        )
     }
 
     pub fn waiting_for(self, events: &[Ref<Event>]) -> Result<Self> {
@@ -95,6 +124,9 @@ impl Enqueue {
         self.queue
             .context
             .check_owns(&memory.context, "the memory object")?;
+        if let Some(record) = &self.record {
+            record.retained.borrow_mut().push(memory.clone());
+        }
         Ok(memory)
     }
 
@@ -135,7 +167,11 @@ impl Enqueue {
             event,
             order,
             blocks,
+            record,
         } = self;
+        if let Some(record) = record {
+            return record.add(command, Content::Op(op.into())).map(drop);
+        }
         if !HAS_ENQUEUED.load(Relaxed) {
             mark_first_command();
         }
@@ -168,17 +204,46 @@ impl Enqueue {
             // The only other way for a command that can block to fail.
             queue.context.runtime.group.check_not_lost()?;
         }
-        if !event.is_null() {
-            let (context, queue) = (queue.context.clone(), Some(queue));
-            let made = Event {
-                runtime,
-                command,
-                queue,
-                context,
-            };
-            event.put(Ref::new(made).hand_out());
+        hand_out(event, runtime, command, queue);
+        Ok(())
+    }
+
+    pub fn replay(self, parts: Vec<ReplayPart>) -> Result<()> {
+        if !HAS_ENQUEUED.load(Relaxed) {
+            mark_first_command();
+        }
+        let event_use = if self.event.is_null() {
+            EventUse::None
+        } else {
+            EventUse::Returned
+        };
+        if let Some(made) = self
+            .queue
+            .runtime
+            .replay(parts, self.wait_list, event_use)?
+        {
+            hand_out(self.event, made, CL_COMMAND_COMMAND_BUFFER_KHR, self.queue);
         }
         Ok(())
+    }
+}
+
+#[inline]
+fn hand_out(
+    to: Out<cl_event>,
+    runtime: Arc<sched::Event>,
+    command: cl_command_type,
+    queue: Ref<Queue>,
+) {
+    if !to.is_null() {
+        let (context, queue) = (queue.context.clone(), Some(queue));
+        let made = Event {
+            runtime,
+            command,
+            queue,
+            context,
+        };
+        to.put(Ref::new(made).hand_out());
     }
 }
 

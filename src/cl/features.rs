@@ -5,8 +5,9 @@
 
 use opencl_sys::make_version;
 
+use super::api::{buffer_commands, command_buffer, image_commands, mutable_dispatch, rect};
 use super::api::{kernel, kernel_info, launch, platform, program, svm};
-use super::ffi::boundary::{Create, Query, Status, wrap};
+use super::ffi::boundary::{Create, Query, Record, Status, wrap};
 use crate::hw::{Gpu, Textures};
 use crate::os::SETTINGS;
 use crate::runtime::{Feature, FeatureKind};
@@ -38,6 +39,38 @@ pub static FEATURES: &[Feature] = &[
     intel_sub_groups("cl_intel_subgroups_short"),
     with_images(extension("cl_khr_3d_image_writes")),
     extension("cl_khr_byte_addressable_store"),
+    Feature {
+        // The conformance tests skip any other. Version 1.0 has the same calls.
+        version: make_version(0, 9, 8),
+        functions: functions! {
+            "clCreateCommandBufferKHR": Create, command_buffer::clCreateCommandBufferKHR;
+            "clRetainCommandBufferKHR": Status, command_buffer::clRetainCommandBufferKHR;
+            "clReleaseCommandBufferKHR": Status, command_buffer::clReleaseCommandBufferKHR;
+            "clFinalizeCommandBufferKHR": Status, command_buffer::clFinalizeCommandBufferKHR;
+            "clEnqueueCommandBufferKHR": Status, command_buffer::clEnqueueCommandBufferKHR;
+            "clGetCommandBufferInfoKHR": Query, command_buffer::clGetCommandBufferInfoKHR;
+            "clCommandBarrierWithWaitListKHR": Record, command_buffer::clCommandBarrierWithWaitListKHR;
+            "clCommandCopyBufferKHR": Record, buffer_commands::clEnqueueCopyBuffer;
+            "clCommandCopyBufferRectKHR": Record, rect::clEnqueueCopyBufferRect;
+            "clCommandCopyBufferToImageKHR": Record, image_commands::clEnqueueCopyBufferToImage;
+            "clCommandCopyImageKHR": Record, image_commands::clEnqueueCopyImage;
+            "clCommandCopyImageToBufferKHR": Record, image_commands::clEnqueueCopyImageToBuffer;
+            "clCommandFillBufferKHR": Record, buffer_commands::clEnqueueFillBuffer;
+            "clCommandFillImageKHR": Record, image_commands::clEnqueueFillImage;
+            "clCommandNDRangeKernelKHR": Record, command_buffer::clCommandNDRangeKernelKHR;
+            "clCommandSVMMemcpyKHR": Record, command_buffer::clCommandSVMMemcpyKHR;
+            "clCommandSVMMemFillKHR": Record, svm::clEnqueueSVMMemFill;
+        },
+        ..extension("cl_khr_command_buffer")
+    },
+    Feature {
+        version: make_version(0, 9, 5),
+        functions: functions! {
+            "clUpdateMutableCommandsKHR": Status, mutable_dispatch::clUpdateMutableCommandsKHR;
+            "clGetMutableCommandInfoKHR": Query, mutable_dispatch::clGetMutableCommandInfoKHR;
+        },
+        ..extension("cl_khr_command_buffer_mutable_dispatch")
+    },
     with_images(extension("cl_khr_depth_images")),
     extension("cl_khr_device_uuid"),
     extension("cl_khr_expect_assume"),

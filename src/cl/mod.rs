@@ -15,6 +15,7 @@ mod features;
 mod ffi;
 mod icd;
 mod objects;
+mod record;
 mod table;
 
 pub use features::FEATURES;

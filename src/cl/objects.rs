@@ -7,7 +7,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::*;
 
 use super::ffi::args::Properties;
-use super::ffi::handle::{self, Ref, kinds};
+use super::ffi::handle::{self, Ref, WeakRef, kinds};
 use crate::cmdstream::image;
 use crate::error::{Result, ensure, error};
 use crate::hw::Textures;
@@ -15,7 +15,7 @@ use crate::mm::{DeviceIndex, PerDevice};
 use crate::os::sync::Mutex;
 use crate::os::{fork, logger};
 use crate::runtime::{self, Feature};
-use crate::{debug, sched};
+use crate::{callback, debug, sched};
 
 kinds! {
     Platform: b"rescl.pl", "platform", CL_INVALID_PLATFORM;
@@ -27,6 +27,8 @@ kinds! {
     Program: b"rescl.pr", "program", CL_INVALID_PROGRAM;
     Kernel: b"rescl.ke", "kernel", CL_INVALID_KERNEL;
     Event: b"rescl.ev", "event", CL_INVALID_EVENT;
+    CommandBuffer: b"rescl.cb", "command buffer", CL_INVALID_COMMAND_BUFFER_KHR;
+    MutableCommand: b"rescl.mc", "mutable command", CL_INVALID_MUTABLE_COMMAND_KHR;
 }
 
 static INSTALLED_FEATURES: OnceLock<&'static [Feature]> = OnceLock::new();
@@ -307,4 +309,40 @@ impl Drop for Event {
     fn drop(&mut self) {
         self.runtime.release();
     }
+}
+
+pub struct CommandBuffer {
+    pub contents: Mutex<Contents>,
+    pub queue: Ref<Queue>,
+    pub is_mutable: bool,
+    pub asserts: cl_mutable_dispatch_asserts_khr,
+    pub properties: Properties<cl_command_buffer_properties_khr>,
+}
+
+pub struct Contents {
+    pub recording: runtime::Recording,
+    /// Those of its copies and fills. It does not retain a kernel's arguments.
+    pub memory: Vec<Ref<Memory>>,
+    pub launches: Vec<Ref<MutableCommand>>,
+}
+
+impl CommandBuffer {
+    /// `work` may let go of buffers, whose destructor callbacks then run without the lock.
+    pub fn with_contents<R>(&self, work: impl FnOnce(&mut Contents) -> Result<R>) -> Result<R> {
+        let mut callbacks = Vec::new();
+        let outcome = callback::collect(&mut callbacks, || work(&mut self.contents.lock()));
+        callbacks.into_iter().for_each(callback::invoke);
+        outcome
+    }
+}
+
+/// A recorded launch. Its handle lasts as long as its command buffer.
+pub struct MutableCommand {
+    pub buffer: WeakRef<CommandBuffer>,
+    /// Among the buffer's commands.
+    pub index: usize,
+    pub kernel: Ref<Kernel>,
+    /// What an update may change.
+    pub fields: cl_mutable_dispatch_fields_khr,
+    pub properties: Properties<cl_command_properties_khr>,
 }

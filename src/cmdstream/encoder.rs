@@ -2,12 +2,36 @@
 
 use super::pm4::DispatchState;
 use super::{Slice, aql, pm4};
-use crate::hw::{Family, GpuAddress, PacketFormat, QueueCaps, Topology};
+use crate::hw::{Call, Family, GpuAddress, PacketFormat, QueueCaps, Topology};
 
 /// Builds the submissions of one hardware queue. See [`pm4::Encoder`] for what each method does.
 pub enum Encoder {
     Pm4(pm4::Encoder),
     Aql(aql::Encoder),
+}
+
+/// Packets that an encoder has made for many submissions of its queue.
+pub enum Piece {
+    Pm4(pm4::Piece),
+    Aql(Vec<aql::packets::Packet>),
+}
+
+impl Piece {
+    /// An AQL queue runs only what is on its ring.
+    pub fn as_indirect_buffer(&self) -> Option<&[u32]> {
+        match self {
+            Self::Pm4(piece) => Some(piece.buffer()),
+            Self::Aql(_) => None,
+        }
+    }
+
+    /// What it adds to a submission's own packets, unless it is called.
+    pub fn copied_bytes(&self) -> usize {
+        match self {
+            Self::Pm4(piece) => size_of_val(piece.body()),
+            Self::Aql(packets) => size_of_val(&packets[..]),
+        }
+    }
 }
 
 impl Encoder {
@@ -38,6 +62,36 @@ impl Encoder {
             Self::Pm4(pm4) => pm4.begin(),
             Self::Aql(aql) => aql.begin(),
         }
+    }
+
+    pub fn begin_piece(&mut self) {
+        match self {
+            Self::Pm4(pm4) => pm4.begin_piece(),
+            Self::Aql(aql) => aql.begin_piece(),
+        }
+    }
+
+    pub fn end_piece(&mut self) -> Piece {
+        match self {
+            Self::Pm4(pm4) => Piece::Pm4(pm4.end_piece()),
+            Self::Aql(aql) => Piece::Aql(aql.end_piece()),
+        }
+    }
+
+    /// Has the piece run at `address` if there is one, and otherwise copies it. Gives the dword at
+    /// which a copy of PM4 starts.
+    pub fn include(&mut self, piece: &Piece, address: Option<GpuAddress>) -> usize {
+        match (self, piece, address) {
+            (Self::Pm4(pm4), Piece::Pm4(piece), None) => return pm4.append(piece),
+            (Self::Pm4(pm4), Piece::Pm4(piece), Some(address)) => pm4.call(piece, address),
+            (Self::Aql(aql), Piece::Aql(piece), None) => aql.append(piece),
+            _ => unreachable!("the piece is another queue's"),
+        }
+        0
+    }
+
+    pub fn calls(&self) -> &[Call] {
+        self.pm4().map_or(&[], pm4::Encoder::calls)
     }
 
     pub fn wait_for_dispatches(&mut self) {
@@ -84,6 +138,14 @@ impl Encoder {
         match self {
             Self::Pm4(pm4) => pm4.timestamp_after_work(target),
             Self::Aql(aql) => aql.time_last_packet(target),
+        }
+    }
+
+    /// The same after dispatches that may overlap.
+    pub fn timestamp_after_all_work(&mut self, target: GpuAddress) {
+        match self {
+            Self::Pm4(pm4) => pm4.timestamp_after_work(target),
+            Self::Aql(aql) => aql.timestamp_now(target),
         }
     }
 

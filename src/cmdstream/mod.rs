@@ -12,7 +12,7 @@ mod interrupt;
 pub mod pm4;
 mod slice;
 
-pub use encoder::Encoder;
+pub use encoder::{Encoder, Piece};
 pub use grid::Grid;
 pub use interrupt::Interrupt;
 pub use slice::Slice;

@@ -76,6 +76,7 @@ pub struct Arguments {
 }
 
 /// Memory that an argument names.
+#[derive(Clone)]
 pub struct MemoryUse {
     pub memory: MemoryRef,
     pub argument: usize,
@@ -208,15 +209,21 @@ impl Dispatch {
             .chain(checks.map(|it| (it, Reason::Checks)))
     }
 
-    /// Whether it has declared these offsets of the allocation, other than as read-only.
-    pub fn may_write(&self, allocation: &Allocation, offsets: Range<usize>) -> bool {
+    /// Whether it has declared these offsets of the allocation, other than as read-only, when it
+    /// runs with these sets.
+    pub fn may_write(
+        &self,
+        sets: &PointerSets,
+        allocation: &Allocation,
+        offsets: Range<usize>,
+    ) -> bool {
         let names = |used: &MemoryUse| {
             let range = used.memory.range();
             std::ptr::eq(&**used.memory.allocation(), allocation)
                 && (used.may_write && range.start < offsets.end && offsets.start < range.end)
         };
         self.arguments.uses.iter().any(names)
-            || self.sets.iter().any(|(it, _)| it.set.contains(allocation))
+            || sets.iter().any(|(it, _)| it.set.contains(allocation))
     }
 
     /// Says what it may touch beyond its arguments.
@@ -231,6 +238,10 @@ impl Dispatch {
 }
 
 impl PointerSets {
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
     /// Those that the application gave.
     pub fn declared(&self) -> impl Iterator<Item = &SetSnapshot> {
         self.svm.iter().chain(&self.buffers)

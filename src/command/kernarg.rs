@@ -85,6 +85,12 @@ impl Dispatch {
         self.arguments.descriptors.len() * DESCRIPTOR_ROOM
     }
 
+    /// The room for its segment, wherever that must start, and for its descriptors.
+    pub fn argument_bytes(&self) -> usize {
+        let info = self.code.info();
+        (info.kernarg_size + info.kernarg_align) as usize + self.descriptor_bytes()
+    }
+
     /// Lets its atomics take the GPU's own instructions if its memory allows. It needs its reach.
     #[inline]
     pub fn choose_atomics(&mut self, gpu: &Gpu) {

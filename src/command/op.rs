@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Dispatch, MemoryAt, Transfer};
+use super::{Dispatch, MemoryAt, MemoryUse, PointerSets, SectionRun, Transfer};
 use crate::hw::{GpuAddress, Prefetch, Rows};
 use crate::mm::MemoryRef;
 use crate::trace::Stack;
@@ -14,6 +14,7 @@ pub enum Op {
     Nothing,
     Dispatch(Dispatch),
     Transfer(Transfer),
+    Section(SectionRun),
     Map {
         start: MemoryAt,
         rows: Rows,
@@ -47,18 +48,44 @@ pub enum MapAccess {
 impl Op {
     /// The buffers and SVM that it names, other than in pointer sets.
     pub fn memory(&self) -> impl Iterator<Item = &MemoryRef> {
-        let (mut arguments, mut sides, mut whole) = (&[][..], [None; 2], &[][..]);
+        let (mut sides, mut whole) = ([None; 2], &[][..]);
         match self {
-            Self::Dispatch(dispatch) => arguments = &dispatch.arguments.uses,
+            Self::Dispatch(_) | Self::Section(_) => {}
             Self::Transfer(it) => sides = [it.memory().next(), it.memory().nth(1)],
             Self::Map { start, .. } | Self::Unmap(start) => sides[0] = Some(start),
             Self::Migrate(migration) => whole = &migration.movable,
             Self::Nothing | Self::FreeSvm(..) | Self::Callback(_) => {}
         }
         let sides = sides.into_iter().flatten().map(|at| &at.memory);
-        (arguments.iter().map(|it| &it.memory))
+        (self.uses().iter().map(|it| &it.memory))
             .chain(sides)
             .chain(whole)
+    }
+
+    /// What the arguments of its dispatches name.
+    pub fn uses(&self) -> &[MemoryUse] {
+        match self {
+            Self::Dispatch(dispatch) => &dispatch.arguments.uses,
+            Self::Section(run) => &run.section.uses,
+            _ => &[],
+        }
+    }
+
+    /// Those of its launches.
+    pub fn sets(&self) -> &[PointerSets] {
+        match self {
+            Self::Dispatch(dispatch) => std::slice::from_ref(&dispatch.sets),
+            Self::Section(run) => &run.sets,
+            _ => &[],
+        }
+    }
+
+    pub fn may_await_host(&self) -> bool {
+        match self {
+            Self::Dispatch(dispatch) => dispatch.may_await_host,
+            Self::Section(run) => run.section.may_await_host,
+            _ => false,
+        }
     }
 
     pub fn as_dispatch(&self) -> Option<&Dispatch> {

@@ -226,6 +226,7 @@ fn function_of(kind: cl_command_type) -> &'static str {
         CL_COMMAND_SVM_MAP => "clEnqueueSVMMap",
         CL_COMMAND_SVM_UNMAP => "clEnqueueSVMUnmap",
         CL_COMMAND_SVM_MIGRATE_MEM => "clEnqueueSVMMigrateMem",
+        CL_COMMAND_COMMAND_BUFFER_KHR => "clEnqueueCommandBufferKHR",
         _ => "a command",
     }
 }

@@ -19,7 +19,7 @@ use crate::mm::{Allocation, DeviceIndex, MemoryManager, MemoryRef, PerDevice, Po
 use crate::os::{self, SETTINGS};
 use crate::sched::{
     Annotation, BatchOutcome, CallObserver, ExecInfo, Interests, Job, Launch, Launches, LossReport,
-    Observer, PoolMark, SubmittedBatch, TimelineId,
+    Observer, PoolMark, SubmittedBatch,
 };
 use crate::trace::Stack;
 use crate::trace::record::{self, ExecInfoValue, MemoryKind};
@@ -189,7 +189,7 @@ impl Observer for Debugger {
         }
     }
 
-    fn enqueued(&self, job: &Job, _: TimelineId) -> Option<Annotation> {
+    fn enqueued(&self, job: &Job, _: Option<&Stack>) -> Option<Annotation> {
         let operands = job.op.memory().map(MemoryRef::allocation);
         (job.allocations().chain(operands)).for_each(|it| {
             self.register(

@@ -305,9 +305,14 @@ impl<'a> Scene<'a> {
         // Launches in a row share their sets, which may be large.
         let mut ids = HashSet::new();
         let mut sets = HashSet::new();
-        for Launch { dispatch, .. } in self.launches {
+        for Launch {
+            dispatch,
+            sets: own,
+            ..
+        } in self.launches
+        {
             ids.extend((dispatch.arguments.uses.iter()).map(|it| id_of(it.memory.allocation())));
-            for (snapshot, _) in dispatch.sets.iter() {
+            for (snapshot, _) in own.iter() {
                 // An earlier launch's snapshot has all that a later one's has.
                 if sets.insert(Arc::as_ptr(&snapshot.set)) {
                     ids.extend(snapshot.members().iter().map(|it| id_of(it.allocation())));

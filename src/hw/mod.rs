@@ -27,7 +27,8 @@ pub use family::{
 pub use gpu::{Gpu, MemoryUse, MissedFaults, NoComputeRing, PciAddress, PciId, Topology};
 pub use lost::DeviceLost;
 pub use queue::{
-    BoHandle, Fence, HwQueue, MOST_COMMAND_BYTES, QUEUE_DEPTH, ScratchRing, Submission, SubmitError,
+    BoHandle, Call, Fence, HwQueue, MOST_CALLS, MOST_COMMAND_BYTES, QUEUE_DEPTH, ScratchRing,
+    Submission, SubmitError,
 };
 pub use rows::{Pitches, Rows};
 pub use vm::{Access, BufferObject, Domain, Mapping, Prefetch, Vm};

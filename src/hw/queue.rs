@@ -10,15 +10,28 @@ pub const QUEUE_DEPTH: usize = 2;
 /// The most bytes of packets in one submission.
 pub const MOST_COMMAND_BYTES: usize = 128 << 10;
 
+/// The most other indirect buffers that one submission runs among its own packets.
+pub const MOST_CALLS: usize = 16;
+
 /// Names a buffer object in a submission's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BoHandle(pub(super) u32);
+
+/// An indirect buffer that runs after this many dwords of a submission's own packets.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub after: usize,
+    pub address: GpuAddress,
+    pub dwords: usize,
+}
 
 /// A command buffer, and all the memory that it may touch.
 pub struct Submission<'a> {
     pub packets: &'a [u32],
     /// Where the GPU finds a copy of them, if they are PM4.
     pub commands: GpuAddress,
+    /// In order. Only PM4 has any.
+    pub calls: &'a [Call],
     /// Free of duplicates. A back end that keeps all memory resident has no handles.
     pub resident: &'a [BoHandle],
     /// The highest serial number of the code that it runs. Code gets one when it is in place.
@@ -27,6 +40,21 @@ pub struct Submission<'a> {
     pub scratch: Option<ScratchRing>,
     /// If not, no page fault can be its own, so nobody needs to ask for one.
     pub may_fault: bool,
+}
+
+impl Submission<'_> {
+    /// The indirect buffers to run one after the other, each with its size in dwords.
+    pub fn buffers(&self) -> impl Iterator<Item = (GpuAddress, usize)> {
+        let own = |start: usize, end: usize| (self.commands + 4 * start as u64, end - start);
+        let starts = [0].into_iter().chain(self.calls.iter().map(|it| it.after));
+        let calls = (self.calls.iter().zip(starts))
+            .flat_map(move |(call, start)| [own(start, call.after), (call.address, call.dwords)]);
+        let rest = own(
+            self.calls.last().map_or(0, |it| it.after),
+            self.packets.len(),
+        );
+        calls.chain([rest]).filter(|&(_, dwords)| dwords > 0)
+    }
 }
 
 /// The scratch buffer that all dispatches of an AQL queue share. Each die has a part.

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use super::coherence::Maps;
@@ -22,6 +22,8 @@ pub struct Allocation {
     pub(super) slab: Option<Arc<Slab>>,
     /// The SVM heap changes it, under its lock, when it reuses the value.
     size: AtomicUsize,
+    /// The application has freed this SVM, which something still holds.
+    pub(super) is_freed: AtomicBool,
     maps: OnceLock<Box<Mutex<Maps>>>,
     /// What an observer of the context keeps about it.
     pub annotation: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -41,6 +43,7 @@ impl Allocation {
             kernels_write: true,
             slab: None,
             size: size.into(),
+            is_freed: false.into(),
             maps: OnceLock::new(),
             annotation: OnceLock::new(),
         }

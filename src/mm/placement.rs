@@ -43,7 +43,7 @@ pub enum DriverMemory {
     Commands,
     /// Kernel arguments, which the CPU writes for each submission and never reads.
     Arguments,
-    /// Code and program-scope variables, which the CPU writes once.
+    /// Code, program-scope variables and recorded kernel arguments, which the CPU writes once.
     Code { alignment: usize },
     /// What only the GPU touches.
     Scratch,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Allocation;
 use crate::callback::Destructors;
@@ -15,6 +16,8 @@ pub struct Region {
     pub range: Range<usize>,
     pub kernels_write: bool,
     pub destructors: Destructors,
+    /// The application has let go of its buffer.
+    pub is_released: AtomicBool,
     _parent: Option<Arc<Region>>,
 }
 
@@ -26,6 +29,7 @@ impl Region {
             range,
             kernels_write,
             destructors: Destructors::default(),
+            is_released: false.into(),
             _parent: None,
         }
     }
@@ -75,6 +79,12 @@ impl MemoryRef {
             Self::Whole(allocation) => allocation,
             Self::Region(region) => region.allocation(),
         }
+    }
+
+    /// Whether the application has given the memory back.
+    pub fn is_freed(&self) -> bool {
+        self.allocation().is_freed.load(Relaxed)
+            || matches!(self, Self::Region(region) if region.is_released.load(Relaxed))
     }
 
     /// Offsets in the allocation.

@@ -127,6 +127,7 @@ impl SvmHeap {
 #[inline(never)]
 fn retire(mut state: MutexGuard<'_, State>, lent: Lent, memberships: Option<Memberships>) {
     let allocation = state.registry.release(lent);
+    allocation.is_freed.store(true, Ordering::Relaxed);
     let departure = memberships.map(|it| state.sets.departure(&it));
     drop(state);
     departure.unwrap_or_default().complete();

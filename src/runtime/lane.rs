@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::mm::DeviceIndex;
 use crate::os::sync::Mutex;
 use crate::sched::{Claimant, DeviceGroup, Job, Migrator, Reservations, TimelineId, Worker};
+use crate::trace::Stack;
 
 pub struct Lane {
     pub device: DeviceIndex,
@@ -56,16 +57,16 @@ impl Lanes {
 }
 
 impl Lane {
-    /// Sets aside all that the op needs to run here.
+    /// Sets aside all that the op needs to run here. `recorded` is as for an observer.
     #[inline]
-    pub fn job_for(&self, op: Arc<Op>, is_profiled: bool) -> Result<Job> {
+    pub fn job_for(&self, op: Arc<Op>, is_profiled: bool, recorded: Option<&Stack>) -> Result<Job> {
         let group = &self.siblings.group;
         let mut job = self.reservations.reserve(group, op)?;
         job.is_profiled = is_profiled;
         if let Some(claimant) = &self.claimant {
             job.claim = claimant.claim(&job.op)?;
         }
-        job.annotation = group.observer.enqueued(&job, self.worker.timeline());
+        job.annotation = group.observer.enqueued(&job, recorded);
         Ok(job)
     }
 }

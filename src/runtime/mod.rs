@@ -11,6 +11,7 @@ mod memory;
 mod out_of_order;
 mod program;
 mod queue;
+mod recording;
 
 pub use caps::{DeviceCaps, Feature, FeatureKind};
 pub use context::Context;
@@ -22,4 +23,5 @@ pub use memory::{
 pub use program::{
     Argument, Kernel, MAX_EXEC_INFO_POINTERS, NdRange, Program, snapshot, suggest_group,
 };
-pub use queue::{EventUse, Queue};
+pub use queue::{EventUse, Queue, ReplayPart};
+pub use recording::{Content, RecordedLaunch, Recording, Update};

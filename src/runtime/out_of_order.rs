@@ -17,12 +17,21 @@ struct State {
     barrier: Option<Arc<Event>>,
 }
 
+/// Commands that go to a worker together. The later ones wait for nothing but earlier ones.
+pub(super) trait Commands:
+    AsMut<[Command<Job>]> + IntoIterator<Item = Command<Job>> + Send + 'static
+{
+}
+
+impl Commands for [Command<Job>; 1] {}
+impl Commands for Vec<Command<Job>> {}
+
 impl OutOfOrder {
-    pub fn enqueue(&self, worker: &Arc<Worker>, mut command: Command<Job>, order: Order) {
+    pub fn enqueue(&self, worker: &Arc<Worker>, mut commands: impl Commands, order: Order) {
         let is_outstanding =
             |it: &Arc<Event>| !it.has_ended() && it.value_on(worker.timeline()).is_none();
         let mut state = self.0.lock();
-        let mut blockers = command.wait_list().to_vec();
+        let mut blockers = commands.as_mut()[0].wait_list().to_vec();
         blockers.extend(state.barrier.clone());
         if order.follows_all {
             blockers.append(&mut state.frontier);
@@ -31,10 +40,11 @@ impl OutOfOrder {
         if blockers.is_empty() {
             state.barrier = None;
             drop(state);
-            return worker.enqueue(command);
+            return worker.enqueue(commands);
         }
 
-        let event = command.event.get_or_insert_with(|| Event::queued(0, false));
+        let last = commands.as_mut().last_mut().expect("there is one");
+        let event = last.event.get_or_insert_with(|| Event::queued(0, false));
         if order.precedes_all {
             state.barrier = Some(event.clone());
         }
@@ -46,7 +56,7 @@ impl OutOfOrder {
         state.frontier.push(event.clone());
         drop(state);
         let held = Arc::new(Held {
-            command: Mutex::new(Some(command)),
+            commands: Mutex::new(Some(commands)),
             worker: worker.clone(),
         });
         for blocker in blockers {
@@ -61,16 +71,16 @@ impl OutOfOrder {
     }
 }
 
-/// A command that goes to the worker when the last event that it waits for lets go of it.
-struct Held {
-    command: Mutex<Option<Command<Job>>>,
+/// They go to the worker when the last event that they wait for lets go of this.
+struct Held<C: Commands> {
+    commands: Mutex<Option<C>>,
     worker: Arc<Worker>,
 }
 
-impl Drop for Held {
+impl<C: Commands> Drop for Held<C> {
     fn drop(&mut self) {
-        if let Some(command) = self.command.get_mut().take() {
-            self.worker.enqueue_and_flush(command);
+        if let Some(commands) = self.commands.get_mut().take() {
+            self.worker.enqueue_and_flush(commands);
         }
     }
 }

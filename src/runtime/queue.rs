@@ -5,12 +5,13 @@ use std::sync::Arc;
 use opencl_sys::{cl_command_type, cl_int};
 
 use super::lane::Lane;
-use super::out_of_order::OutOfOrder;
+use super::out_of_order::{Commands, OutOfOrder};
 use crate::command::{Op, OpPool};
 use crate::error::Result;
 use crate::mm::DeviceIndex;
 use crate::os::clock;
 use crate::sched::{Annotation, Awaited, CallObserver, Command, Event, Order, is_brief};
+use crate::trace::Stack;
 
 pub struct Queue {
     pub device: DeviceIndex,
@@ -30,6 +31,16 @@ pub enum EventUse {
     Blocking,
     /// The application gets its handle.
     Returned,
+}
+
+/// One of the commands that a replay of a command buffer comes to.
+pub struct ReplayPart {
+    pub(super) op: Arc<Op>,
+    // The rest is for an observer.
+    pub(super) kind: cl_command_type,
+    pub(super) recorded: Option<Stack>,
+    /// The earlier parts that the application has put it after.
+    pub(super) follows: Vec<usize>,
 }
 
 impl Queue {
@@ -73,11 +84,8 @@ impl Queue {
         let job = other
             .as_ref()
             .unwrap_or(&self.lane)
-            .job_for(op, is_profiled)?;
-        let event = (event_use != EventUse::None).then(|| {
-            let now = if is_profiled { clock::nanoseconds() } else { 0 };
-            Event::queued(now, event_use == EventUse::Returned)
-        });
+            .job_for(op, is_profiled, None)?;
+        let event = (event_use != EventUse::None).then(|| new_event(event_use, is_profiled));
         let mut command = Command::new(job, wait_list, event.clone());
         if let Some(observer) = self.observer() {
             observer.enqueued(self.lane.worker.timeline(), kind, &command, order);
@@ -87,12 +95,62 @@ impl Queue {
                 Ok(()) => return Ok(event),
                 Err(refused) => command = refused,
             }
-            command.job = self.lane.job_for(command.job.op.clone(), is_profiled)?;
+            command.job = self
+                .lane
+                .job_for(command.job.op.clone(), is_profiled, None)?;
         }
+        self.append([command], order);
+        Ok(event)
+    }
+
+    #[inline]
+    fn append(&self, commands: impl Commands, order: Order) {
         match &self.out_of_order {
-            Some(out_of_order) => out_of_order.enqueue(&self.lane.worker, command, order),
-            None => self.lane.worker.enqueue(command),
+            Some(out_of_order) => out_of_order.enqueue(&self.lane.worker, commands, order),
+            None => self.lane.worker.enqueue(commands),
         }
+    }
+
+    /// Enqueues all of the parts or none. They run in order, and the event stands for them all.
+    pub fn replay(
+        &self,
+        parts: Vec<ReplayPart>,
+        mut wait_list: Vec<Arc<Event>>,
+        event_use: EventUse,
+    ) -> Result<Option<Arc<Event>>> {
+        let is_profiled = self.profiles && event_use == EventUse::Returned;
+        let (last, observer, may_fail) = (parts.len() - 1, self.observer(), !wait_list.is_empty());
+        let (mut commands, mut kinds) =
+            (Vec::<Command<Job>>::with_capacity(parts.len()), Vec::new());
+        for (index, part) in parts.into_iter().enumerate() {
+            let is_timed = is_profiled && (index == 0 || index == last);
+            let job = (self.lane).job_for(part.op, is_timed, part.recorded.as_ref())?;
+            let event = if index == last && event_use != EventUse::None {
+                Some(new_event(event_use, is_timed))
+            } else {
+                let is_awaited = observer.is_some() || index == 0 && index < last && may_fail;
+                (is_timed || is_awaited).then(|| new_event(EventUse::None, is_timed))
+            };
+            // If the wait list fails, so does the first part, and with it the others.
+            let first = (index > 0 && may_fail && part.follows.is_empty()).then_some(0);
+            let earlier = part.follows.into_iter().chain(first);
+            wait_list.extend(earlier.filter_map(|it| commands[it].event.clone()));
+            commands.push(Command::new(job, std::mem::take(&mut wait_list), event));
+            kinds.extend(observer.map(|_| part.kind));
+        }
+        let event = commands[last].event.clone();
+        if let (Some(whole), Some(first)) = (&event, &commands[0].event)
+            && is_profiled
+            && last > 0
+        {
+            whole.start_with(first.clone());
+        }
+        if let Some(observer) = observer {
+            for (command, kind) in commands.iter().zip(kinds) {
+                observer.enqueued(self.lane.worker.timeline(), kind, command, Order::default());
+            }
+        }
+        self.append(commands, Order::default());
         Ok(event)
     }
 
@@ -142,4 +200,9 @@ impl Queue {
         }
         self.lane.siblings.group.check_not_lost()
     }
+}
+
+fn new_event(event_use: EventUse, is_profiled: bool) -> Arc<Event> {
+    let now = if is_profiled { clock::nanoseconds() } else { 0 };
+    Event::queued(now, event_use == EventUse::Returned)
 }

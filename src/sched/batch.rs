@@ -1,10 +1,10 @@
 //! Encodes dispatches into one submission: kernel arguments, packets and a residency list.
 
 use std::array;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use zerocopy::IntoBytes;
 
-use super::blit::Blit;
 use super::command_memory::{MOST_SLICES_IN_A_BATCH, PACKET_BYTES, Slot, Timestamp};
 use super::forecast::{Forecast, Past};
 use super::hazards::HazardTracker;
@@ -15,7 +15,7 @@ use super::timeslice::{Gate, MOST_SLICES, Protection, SliceSizes, TimeSlicer};
 use crate::cmdstream::aql::packets::{Packet, kernel_dispatch};
 use crate::cmdstream::pm4::{self, Condition, DispatchState, SmallTransfer};
 use crate::cmdstream::{Encoder, Slice};
-use crate::command::{Dispatch, QueueAddresses, write_descriptors, write_kernarg};
+use crate::command::{Blit, Dispatch, QueueAddresses, write_descriptors, write_kernarg};
 use crate::compiler::PrintfFormats;
 use crate::hw::{Gpu, GpuAddress, QueueCaps, Submission};
 use crate::mm::{Block, DeviceIndex, Heap, ResidencyList};
@@ -24,7 +24,7 @@ use crate::mm::{Block, DeviceIndex, Heap, ResidencyList};
 const KERNARG_ALIGNMENT: usize = 16;
 const CACHE_LINE: usize = 64;
 /// The compiler widens loads of arguments, up to 16 dwords, past the last one.
-const KERNARG_OVERREAD: usize = 64;
+pub const KERNARG_OVERREAD: usize = 64;
 /// The packets that set a dispatch up or end a batch, and those that each slice adds.
 const MOST_FIXED_BYTES: usize = 1024 + SmallTransfer::MOST_WRITTEN;
 const MOST_SLICE_BYTES: usize = 128;
@@ -44,28 +44,50 @@ pub struct BatchTraits {
     pub trusts_history: bool,
 }
 
+impl BatchTraits {
+    /// Adds those of a piece, which neither prints nor is timed.
+    pub fn join(&mut self, piece: Self) {
+        self.may_trap |= piece.may_trap;
+        self.may_await_host |= piece.may_await_host;
+        self.has_gates |= piece.has_gates;
+        self.may_fault |= piece.may_fault;
+        self.newest_code = self.newest_code.max(piece.newest_code);
+        self.trusts_history |= piece.trusts_history;
+    }
+}
+
 pub struct BatchBuilder {
-    gpu: &'static Gpu,
+    /// No other builder of the process has had it.
+    pub serial: u64,
+    pub gpu: &'static Gpu,
+    device: DeviceIndex,
+    queue: QueueCaps,
     /// Store the times of every dispatch, and not only of those that are profiled.
     times_all: bool,
     /// Let no dispatch overlap another.
     is_serial: bool,
-    encoder: Encoder,
-    hazards: HazardTracker,
+    pub encoder: Encoder,
+    pub hazards: HazardTracker,
     pub resident: ResidencyList,
     /// `None` before the first batch.
-    slot: Option<Slot>,
-    arguments: Vec<u8>,
+    pub slot: Option<Slot>,
+    pub arguments: Vec<u8>,
     /// The last gate between dispatches, which covers all that has been added since.
     gate: Option<Condition>,
     pub marks: Marks,
+    /// Present if it builds pieces, whose marks get their addresses in each batch that has them.
+    pub mark_addresses: Option<Vec<usize>>,
     pub traits: BatchTraits,
 }
 
 impl BatchBuilder {
     pub fn new(gpu: &'static Gpu, device: DeviceIndex, queue: QueueCaps, times_all: bool) -> Self {
+        static BUILDERS: AtomicU64 = AtomicU64::new(0);
         Self {
+            serial: BUILDERS.fetch_add(1, Ordering::Relaxed),
             gpu,
+            device,
+            queue,
             times_all,
             is_serial: queue.is_user_queue && gpu.chip.family.has_small_control_stack,
             encoder: Encoder::new(gpu.chip.family, gpu.topology, queue),
@@ -75,8 +97,14 @@ impl BatchBuilder {
             arguments: Vec::new(),
             gate: None,
             marks: Marks::default(),
+            mark_addresses: None,
             traits: BatchTraits::default(),
         }
+    }
+
+    /// For the same queue.
+    pub fn another(&self) -> Self {
+        Self::new(self.gpu, self.device, self.queue, self.times_all)
     }
 
     /// # Safety
@@ -105,16 +133,20 @@ impl BatchBuilder {
         protection: Protection<'_>,
         slices: usize,
     ) -> bool {
-        let (blocks, bytes) = launch.most_added_to(Some(&self.resident));
         let new_slices = self.most_slices(launch, protection);
         launch.resources.commands.is(&self.slot().memory)
-            && self.resident.block_count() + blocks <= self.gpu.max_resident_objects
-            && self.resident.system_bytes() + bytes <= self.gpu.system_memory_bytes
+            && self.can_list(launch.most_added_to(Some(&self.resident)))
             && slices + new_slices <= MOST_SLICES_IN_A_BATCH
             && self.has_bytes_for(launch, new_slices)
     }
 
-    fn most_slices(&self, launch: Launch<'_>, protection: Protection<'_>) -> usize {
+    /// Whether the residency list has room for so many more blocks, with so much system memory.
+    pub fn can_list(&self, (blocks, bytes): (usize, u64)) -> bool {
+        self.resident.block_count() + blocks <= self.gpu.max_resident_objects
+            && self.resident.system_bytes() + bytes <= self.gpu.system_memory_bytes
+    }
+
+    pub fn most_slices(&self, launch: Launch<'_>, protection: Protection<'_>) -> usize {
         let geometry = &launch.dispatch.geometry;
         match protection.slicer.is_none() && geometry.is_one_tile(self.gpu.chip.family) {
             true => 1,
@@ -123,10 +155,8 @@ impl BatchBuilder {
     }
 
     fn has_bytes_for(&self, launch: Launch<'_>, slices: usize) -> bool {
-        let info = launch.dispatch.code.info();
-        let kernarg = (info.kernarg_size + info.kernarg_align) as usize + size_of::<Packet>();
-        let slack = launch.dispatch.descriptor_bytes() + 3 * CACHE_LINE + KERNARG_OVERREAD;
-        self.arguments.len() + kernarg + slack <= self.slot().argument_room
+        let arguments = most_argument_bytes(launch.dispatch) + CACHE_LINE + KERNARG_OVERREAD;
+        self.arguments.len() + arguments <= self.slot().argument_room
             && size_of_val(self.encoder.dwords()) + most_packet_bytes(slices) <= PACKET_BYTES
     }
 
@@ -141,10 +171,10 @@ impl BatchBuilder {
         slices: &mut Vec<Position>,
     ) -> Position {
         let (dispatch, first_slice) = (launch.dispatch, slices.len());
-        let (is_timed, is_serial) = (
-            self.times(launch.job),
-            self.is_serial || launch.job.is_profiled,
-        );
+        // A piece is timed and listed as a whole, by each batch that has it.
+        let is_in_piece = self.mark_addresses.is_some();
+        let is_timed = !is_in_piece && self.times(launch.job);
+        let is_serial = self.is_serial || is_timed && launch.job.is_profiled;
         self.traits.is_timed |= is_timed;
         self.traits.prints |= dispatch.code.prints;
         self.traits.may_trap |= dispatch.code.may_trap;
@@ -152,18 +182,19 @@ impl BatchBuilder {
         self.traits.may_fault |= may_fault(dispatch);
         self.traits.newest_code = (self.traits.newest_code).max(Some(dispatch.code.module.serial));
         self.traits.trusts_history |= matches!(forecast, Forecast::Measured(_));
-        if let Some(buffer) = launch.printf().filter(|_| !from.is_within_a_step()) {
+        if let Some(buffer) = launch.printf().filter(|_| !from.is_within_a_dispatch()) {
             // SAFETY: a launch that prints has the queue to itself.
             unsafe { buffer.write(0, &PrintfFormats::buffer_header(buffer.size() as u64)) };
         }
 
         let waits = match blit {
             Some(blit) => self.hazards.add_transfer(&blit.transfer, is_serial),
-            None => self.hazards.add(dispatch, is_serial),
+            None => self.hazards.add(dispatch, launch.sets, is_serial),
         };
         let small = blit.filter(|_| self.gpu.chip.family.has_small_transfers);
         let small = small.and_then(Blit::as_small);
         match small {
+            _ if is_in_piece => {}
             Some(_) => launch.list_without_kernel_in(&mut self.resident),
             None => launch.list_in(&mut self.resident),
         }
@@ -179,7 +210,8 @@ impl BatchBuilder {
             self.encoder.wait_for_dispatches();
         }
         // After the wait, so that the gate is looked at when the GPU is ready.
-        let is_gated = self.gate_if(protection.is_gated, self.most_slices(launch, protection));
+        let bytes = most_packet_bytes(self.most_slices(launch, protection));
+        let is_gated = self.gate_if(protection.is_gated, bytes);
         match (waits, &bound) {
             (true, Some(_)) => self.encoder.acquire_dispatch_writes(),
             (true, None) => self.pm4().acquire_later(),
@@ -190,7 +222,7 @@ impl BatchBuilder {
             // A mark takes a packet there, and the end's timestamp brings the last tile's start.
             Encoder::Aql(_) => is_timed && self.most_slices(launch, protection) > 1,
         };
-        if first_slice == 0 || is_marked {
+        if first_slice == 0 && !is_in_piece || is_marked {
             self.mark(first_slice, waits);
         }
         if let Some((transfer, target)) = small {
@@ -206,16 +238,16 @@ impl BatchBuilder {
             let end = self.slot().new_timestamp(slices.len() - 1, Timestamp::End);
             self.encoder.timestamp_after_work(end);
         }
-        if let Forecast::Unproven(key, _) = forecast {
-            let is_whole = !from.is_within_a_step() && !reached.is_within_a_step();
+        if let (Forecast::Unproven(key, _), false) = (forecast, is_in_piece) {
+            let is_whole = !from.is_within_a_dispatch() && !reached.is_within_a_dispatch();
             (self.marks).add_trial(key, first_slice, is_whole.then_some(slices.len()));
         }
         reached
     }
 
-    /// There is a new gate also where the last could not cover that many more slices.
-    fn gate_if(&mut self, is_wanted: bool, slices: usize) -> bool {
-        let is_full = |gate: &Condition| !self.can_cover(gate, slices);
+    /// There is a new gate also where the last could not cover that many more bytes.
+    pub fn gate_if(&mut self, is_wanted: bool, bytes: usize) -> bool {
+        let is_full = |gate: &Condition| !self.can_cover(gate, bytes);
         if !is_wanted && !self.gate.as_ref().is_some_and(is_full) {
             return false;
         }
@@ -225,24 +257,28 @@ impl BatchBuilder {
         true
     }
 
-    fn can_cover(&self, gate: &Condition, slices: usize) -> bool {
-        (self.encoder.pm4()).is_some_and(|it| it.can_cover(gate, most_packet_bytes(slices)))
+    fn can_cover(&self, gate: &Condition, bytes: usize) -> bool {
+        (self.encoder.pm4()).is_some_and(|it| it.can_cover(gate, bytes))
     }
 
-    fn pm4(&mut self) -> &mut pm4::Encoder {
+    pub fn pm4(&mut self) -> &mut pm4::Encoder {
         (self.encoder.pm4_mut()).expect("only PM4 has gates and small transfers")
     }
 
-    fn end_gate(&mut self) {
+    pub fn end_gate(&mut self) {
         if let Some(gate) = self.gate.take() {
             self.pm4().end_if(gate);
         }
     }
 
-    fn mark(&mut self, slice: usize, follows_barrier: bool) {
+    pub fn mark(&mut self, slice: usize, follows_barrier: bool) {
         self.marks.add(slice, follows_barrier);
-        let started = self.slot().new_timestamp(slice, Timestamp::Start);
-        self.encoder.timestamp_now(started);
+        let Some(addresses) = &mut self.mark_addresses else {
+            let started = self.slot().new_timestamp(slice, Timestamp::Start);
+            return self.encoder.timestamp_now(started);
+        };
+        self.encoder.timestamp_now(GpuAddress::default());
+        addresses.extend(self.encoder.pm4().map(pm4::Encoder::last_timestamp_address));
     }
 
     /// A launch that has been short starts with all the work-groups that run at once anyway.
@@ -280,7 +316,7 @@ impl BatchBuilder {
             let is_in_next_tile = !tile.contains(at.group);
             if is_in_next_tile {
                 let left = sizes.most_slices - index;
-                let would_cover = |gate| self.can_cover(gate, left);
+                let would_cover = |gate| self.can_cover(gate, most_packet_bytes(left));
                 if !self.has_bytes_for(launch, left) || !self.gate.as_ref().is_none_or(would_cover)
                 {
                     break;
@@ -387,6 +423,7 @@ impl BatchBuilder {
         Submission {
             packets: self.encoder.dwords(),
             commands,
+            calls: self.encoder.calls(),
             newest_code: self.traits.newest_code,
             scratch: self.slot.as_ref().and_then(|slot| slot.memory.scratch_ring),
             may_fault: self.traits.may_fault,
@@ -406,6 +443,17 @@ fn may_fault(dispatch: &Dispatch) -> bool {
         || !(dispatch.allocations()).all(|(it, _)| is_the_kernels(it.block()))
 }
 
-fn most_packet_bytes(slices: usize) -> usize {
+/// The most that `bind` takes for the dispatch, from the start of a cache line on.
+pub fn most_argument_bytes(dispatch: &Dispatch) -> usize {
+    let (size, alignment) = (
+        dispatch.code.info().kernarg_size,
+        dispatch.code.info().kernarg_align,
+    );
+    let gap = (alignment as usize).saturating_sub(CACHE_LINE);
+    let packet = size_of::<Packet>() * usize::from(dispatch.code.program().reads_dispatch_packet());
+    gap + (size.max(1) as usize).next_multiple_of(CACHE_LINE) + dispatch.descriptor_bytes() + packet
+}
+
+pub fn most_packet_bytes(slices: usize) -> usize {
     MOST_FIXED_BYTES + slices * MOST_SLICE_BYTES
 }

@@ -45,10 +45,7 @@ impl CommandMemory {
 
     /// Enough for dispatches like this one, or of the driver's own.
     pub fn arguments_size(dispatch: Option<&Dispatch>) -> usize {
-        let kernarg = dispatch.map_or(0, |it| {
-            let info = it.code.info();
-            info.kernarg_size as usize + info.kernarg_align as usize + it.descriptor_bytes()
-        });
+        let kernarg = dispatch.map_or(0, Dispatch::argument_bytes);
         QUEUE_DEPTH * USUAL_ARGUMENT_BYTES.max((kernarg * 2).next_power_of_two())
     }
 

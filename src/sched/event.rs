@@ -34,6 +34,8 @@ struct State {
     times: Times,
     /// When the GPU started the command, if it timed that.
     started_on_device: Option<u64>,
+    /// That of the first command, if it stands for several that end with its own.
+    first: Option<Arc<Event>>,
     /// The application's, each with the status that triggers it.
     callbacks: Vec<(cl_int, StatusCallback)>,
     /// Those that have been triggered and have not yet returned.
@@ -92,12 +94,23 @@ impl Event {
     pub fn times(&self) -> Times {
         let state = self.state.lock();
         let started = state.started_on_device.unwrap_or(state.times.started);
-        let ended = state.times.ended.max(started);
-        Times {
+        let own = Times {
             started,
-            ended,
+            ended: state.times.ended.max(started),
             ..state.times
-        }
+        };
+        let first = state.first.clone();
+        drop(state);
+        first.map_or(own, |first| {
+            let first = first.times();
+            let ended = own.ended.max(first.ended);
+            Times { ended, ..first }
+        })
+    }
+
+    /// Makes its times span the commands from that of `first` to its own.
+    pub fn start_with(&self, first: Arc<Self>) {
+        self.state.lock().first = Some(first);
     }
 
     pub(super) fn set_sync_point(&self, point: SyncPoint) {

@@ -9,6 +9,7 @@ use opencl_sys::{CL_COMPLETE, CL_OUT_OF_RESOURCES, cl_int};
 
 use super::batch::{BatchBuilder, BatchTraits};
 use super::command_memory::{Slot, Timestamp};
+use super::encoding::Encoder;
 use super::forecast::{Forecast, Forecaster, Past};
 use super::group::DeviceGroup;
 use super::host_writes::HostWrites;
@@ -16,6 +17,7 @@ use super::job::{Job, Launch, name_kernels, residency_of};
 use super::lowering::{DispatchStep, HostStep, LastPin, LoweredWork, Lowering, Plan};
 use super::marks::Marks;
 use super::observer::{Interests, LossReport, SubmittedBatch, Timing};
+use super::piece::{Inclusion, Piece};
 use super::printf::print_output;
 use super::profiler::Profiler;
 use super::scheduler::{Constraints, Executor, InBatch, Progress};
@@ -26,7 +28,7 @@ use crate::callback;
 use crate::command::{Migration, Op, Transfer};
 use crate::error::Result as ClResult;
 use crate::hw::{DeviceLost, Fence, HwQueue, QUEUE_DEPTH, SubmitError, Vm};
-use crate::mm::{DeviceIndex, FreesDeferred};
+use crate::mm::{Allocation, DeviceIndex, FreesDeferred};
 use crate::os::clock;
 
 /// A short job ends sooner than a sleeping thread wakes.
@@ -68,19 +70,15 @@ pub struct GpuBatch {
     frees_deferred: Option<FreesDeferred>,
 }
 
-fn launch_of<'a>(job: &'a Job, step: &'a DispatchStep) -> Launch<'a> {
-    match step {
-        DispatchStep::Own => job.launch().expect("the op is a dispatch"),
-        DispatchStep::Blit(blit) => job.launch_of(&blit.dispatch),
-    }
-}
-
 fn run_on_cpu(transfer: &Transfer) -> Result<(), DeviceLost> {
     (transfer.run_on_cpu().then_some(())).ok_or(DeviceLost::HostMemoryGone)
 }
 
-fn launch_in<'a>(part: &InBatch<'a, GpuExecutor>) -> Launch<'a> {
-    launch_of(&part.command.job, part.dispatch)
+fn launches_in<'a>(
+    part: &InBatch<'a, GpuExecutor>,
+) -> impl Iterator<Item = Launch<'a>> + Clone + use<'a> {
+    let (job, step) = (&part.command.job, part.dispatch);
+    (part.members.clone()).map(move |member| step.member(job, member).0)
 }
 
 impl GpuExecutor {
@@ -115,10 +113,29 @@ impl GpuExecutor {
         self.hw_queue.caps().has_job_timeout.then(TimeSlicer::new)
     }
 
-    fn forecast(&self, job: &Job, step: &DispatchStep) -> Forecast {
+    fn encoder(&self) -> Encoder<'_> {
+        Encoder {
+            builder: &self.builder,
+            forecaster: &self.forecaster,
+            memory: &self.group.memory,
+            device: self.device,
+            has_job_timeout: self.hw_queue.caps().has_job_timeout,
+        }
+    }
+
+    /// The piece that starts there, with the memory that it was encoded in.
+    #[inline]
+    fn piece_at<'a>(
+        &self,
+        step: &'a DispatchStep,
+        at: Position,
+        room: usize,
+    ) -> Option<(&'a Piece, &'a [Arc<Allocation>])> {
         match step {
-            DispatchStep::Own => self.forecaster.of(launch_of(job, step).dispatch),
-            DispatchStep::Blit(it) => self.forecaster.of_blit(&it.dispatch, it.transfer.extent()),
+            DispatchStep::Section(step) if !at.is_within_a_dispatch() => {
+                step.piece_at(at.member, room, self.encoder())
+            }
+            _ => None,
         }
     }
 
@@ -254,7 +271,7 @@ impl GpuExecutor {
     /// Any failure loses the context, since later commands were enqueued on the strength of this
     /// one's results. The queue has been stopped, and the GPU had come to `started`.
     pub fn lose(&self, loss: DeviceLost, started: &[InBatch<'_, Self>]) {
-        let mut launches = Vec::from_iter(started.iter().map(launch_in));
+        let mut launches = Vec::from_iter(started.iter().flat_map(launches_in));
         // After a fault, the output is needed most.
         // SAFETY: the queue has been stopped.
         (launches.iter()).for_each(|&launch| unsafe { print_output(launch) });
@@ -354,6 +371,13 @@ impl Executor for GpuExecutor {
         } else {
             lowering.resume()
         };
+        if let Some(section) = job.section() {
+            for work in steps.iter_mut() {
+                if let Work::Dispatch(DispatchStep::Section(step)) = work {
+                    step.encoding = self.encoder().encoding_of(section);
+                }
+            }
+        }
         // A marker's times come from the host, and in a batch they would be out of order.
         if steps.is_empty() && pause.is_none() && job.is_profiled {
             steps.push(Work::Host(HostStep::Own.into()));
@@ -381,9 +405,23 @@ impl Executor for GpuExecutor {
         }
     }
 
-    fn constraints(&self, job: &Job, step: &DispatchStep) -> Constraints {
-        let dispatch = launch_of(job, step).dispatch;
-        let forecast = self.forecast(job, step);
+    fn constraints(
+        &self,
+        job: &Job,
+        step: &DispatchStep,
+        from: Position,
+        room: usize,
+    ) -> Constraints {
+        if let Some((piece, _)) = self.piece_at(step, from, room) {
+            return Constraints {
+                forecast: piece.forecast,
+                further_dispatches: piece.dispatches - 1,
+                may_await_host: job.op.may_await_host(),
+                ..Constraints::default()
+            };
+        }
+        let (Launch { dispatch, .. }, blit) = step.member(job, from.member);
+        let forecast = self.forecaster.of(dispatch, blit);
         let units = self.group.members[self.device].gpu.topology.compute_units;
         Constraints {
             forecast: forecast.at_most(),
@@ -391,7 +429,7 @@ impl Executor for GpuExecutor {
             awaits_forecast: matches!(forecast, Forecast::Unproven(_, Past::OnTrial))
                 && dispatch.geometry.group_count() > units.into()
                 && self.hw_queue.caps().has_job_timeout,
-            ends_batch: matches!(step, DispatchStep::Blit(it) if it.ends_batch),
+            ends_batch: blit.is_some_and(|it| it.ends_batch),
             // A queue has one printf buffer.
             runs_alone: dispatch.code.prints
                 || (dispatch.checks.as_ref())
@@ -399,6 +437,7 @@ impl Executor for GpuExecutor {
                         it.runs_alone
                     }),
             may_await_host: dispatch.may_await_host,
+            further_dispatches: 0,
         }
     }
 
@@ -428,25 +467,36 @@ impl Executor for GpuExecutor {
         job: &Job,
         step: &DispatchStep,
         from: Position,
+        room: usize,
         protection: Protection<'_>,
         slices: &mut Vec<Position>,
     ) -> Option<Position> {
-        let launch = launch_of(job, step);
+        if let Some((piece, memory)) = self.piece_at(step, from, room) {
+            let inclusion = Inclusion {
+                job: job.section().expect("only a section has pieces"),
+                piece,
+                memory,
+                is_gated: protection.is_gated,
+            };
+            if !slices.is_empty() && !self.builder.has_room_for_piece(inclusion, slices.len()) {
+                return None;
+            }
+            self.builder.include(inclusion, from, slices);
+            return Some(step.after(from, piece.members.len()));
+        }
+        let (launch, blit) = step.member(job, from.member);
         if !slices.is_empty() && !self.builder.has_room_for(launch, protection, slices.len()) {
             return None;
         }
-        let forecast = self.forecast(job, step);
+        let forecast = self.forecaster.of(launch.dispatch, blit);
         if let Forecast::Unproven(key, _) = forecast {
             self.forecaster.begin_trial(key);
         }
-        let blit = match step {
-            DispatchStep::Blit(blit) => Some(&**blit),
-            DispatchStep::Own => None,
-        };
-        Some(
-            self.builder
-                .add(launch, blit, forecast, from, protection, slices),
-        )
+        let reached = (self.builder).add(launch, blit, forecast, from, protection, slices);
+        Some(match reached.is_within_a_dispatch() {
+            true => reached,
+            false => step.after(from, 1),
+        })
     }
 
     fn submit<'a>(
@@ -454,7 +504,7 @@ impl Executor for GpuExecutor {
         dispatches: impl Iterator<Item = InBatch<'a, Self>> + Clone,
     ) -> Result<GpuBatch, SubmitError> {
         let (memory, observer) = (&self.group.memory, &self.group.observer);
-        let launches = || dispatches.clone().map(|part| launch_in(&part));
+        let launches = || dispatches.clone().flat_map(|part| launches_in(&part));
         if self.builder.traits.may_await_host
             && !memory.has_system_svm()
             && launches().any(|it| it.dispatch.system_svm.is_needed)
@@ -538,15 +588,15 @@ impl Executor for GpuExecutor {
                     if self.builder.times(&part.command.job) {
                         timings.extend(self.time(&batch.slot, &part, has_ended));
                     }
-                    if has_ended {
+                    if has_ended && batch.traits.prints {
                         // SAFETY: it has ended.
-                        unsafe { print_output(launch_in(&part)) };
+                        launches_in(&part).for_each(|launch| unsafe { print_output(launch) });
                     }
                 }
                 Ok(&timings[..])
             }
         };
-        let mut launches = dispatches.map(|part| launch_in(&part));
+        let mut launches = dispatches.flat_map(|part| launches_in(&part));
         (self.group.observer).retired(
             &self.group.memory,
             batch.number,

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use super::routing::LARGEST_IN_BATCH;
 use super::timeslice::{LONGEST_UNWATCHED, WATCH_PERIOD};
-use crate::command::{Dispatch, Op};
+use crate::command::{Blit, Dispatch, Op};
 use crate::compiler::{ArgKind, Runtime};
 use crate::hw::Gpu;
 
@@ -71,6 +71,8 @@ pub struct Forecaster {
     has_job_timeout: bool,
     /// The last time that each was seen to take. `None` while it is on trial.
     records: HashMap<LaunchKey, Option<Duration>>,
+    /// Changes whenever a launch that had been short is no longer known to be.
+    pub revision: u64,
 }
 
 impl Forecaster {
@@ -79,11 +81,21 @@ impl Forecaster {
             gpu,
             has_job_timeout,
             records: HashMap::default(),
+            revision: 0,
+        }
+    }
+
+    /// `blit` is what the dispatch carries out, if it is the driver's own.
+    #[inline]
+    pub fn of(&self, dispatch: &Dispatch, blit: Option<&Blit>) -> Forecast {
+        match blit {
+            Some(blit) => self.of_blit(dispatch, blit.transfer.extent()),
+            None => self.of_kernel(dispatch),
         }
     }
 
     #[inline]
-    pub fn of(&self, dispatch: &Dispatch) -> Forecast {
+    fn of_kernel(&self, dispatch: &Dispatch) -> Forecast {
         if let Some(time) = bound(dispatch, self.gpu).filter(|&it| it <= LONGEST_UNWATCHED) {
             return Forecast::Bounded(time);
         }
@@ -100,13 +112,13 @@ impl Forecaster {
     }
 
     /// For one of the driver's own kernels, which copies or fills a box of this size.
-    pub fn of_blit(&self, dispatch: &Dispatch, [width, height, depth]: [usize; 3]) -> Forecast {
+    fn of_blit(&self, dispatch: &Dispatch, [width, height, depth]: [usize; 3]) -> Forecast {
         let lines = (width.div_ceil(LINE) * height * depth) as u64;
         let time =
             Duration::from_nanos(LAUNCH.saturating_add(lines.saturating_mul(OVER_THE_BUS[0])));
         match time <= LONGEST_UNWATCHED {
             true => Forecast::Bounded(time),
-            false => self.of(dispatch),
+            false => self.of_kernel(dispatch),
         }
     }
 
@@ -148,12 +160,14 @@ impl Forecaster {
     /// The launch has taken at most this long.
     pub fn record(&mut self, key: LaunchKey, time: Duration) {
         if let Some(record) = self.records.get_mut(&key) {
-            *record = Some(time);
+            let was_short = record.replace(time).is_some_and(|it| it <= WATCH_PERIOD);
+            self.revision += u64::from(was_short && time > WATCH_PERIOD);
         }
     }
 
     pub fn forget_all(&mut self) {
         self.records.clear();
+        self.revision += 1;
     }
 }
 

@@ -76,7 +76,7 @@ impl DeviceGroup {
         &self.destructors.0
     }
 
-    pub(super) fn blit_kernels(&self, device: DeviceIndex) -> Result<Option<Arc<BlitKernels>>> {
+    pub fn blit_kernels(&self, device: DeviceIndex) -> Result<Option<Arc<BlitKernels>>> {
         let member = &self.members[device];
         (member.blitter).load(&member.target, &self.memory, device, member.gpu)
     }

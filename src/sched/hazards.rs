@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::command::{Dispatch, Transfer};
+use crate::command::{Dispatch, PointerSets, Transfer};
 
 /// Past this many ranges, a barrier is cheaper than comparing.
 const MOST_RANGES: usize = 64;
@@ -34,9 +34,14 @@ impl HazardTracker {
     }
 
     /// Adds the dispatch, and tells whether a barrier must come first.
-    pub fn add(&mut self, dispatch: &Dispatch, overlaps_none: bool) -> bool {
-        let is_unknown = dispatch.sets.iter().next().is_some() || dispatch.may_await_host;
+    pub fn add(&mut self, dispatch: &Dispatch, sets: &PointerSets, overlaps_none: bool) -> bool {
+        let is_unknown = !sets.is_empty() || dispatch.may_await_host;
         self.add_footprint(footprint(dispatch), overlaps_none || is_unknown)
+    }
+
+    /// The same for work that may touch anything.
+    pub fn add_unknown(&mut self) -> bool {
+        self.add_footprint(std::iter::empty(), true)
     }
 
     /// The same for a blit, of which the very bytes are known.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::command::Dispatch;
+use crate::command::{Op, PointerSets};
 
 /// Past this many, they are merged into one.
 const MOST_WRITES: usize = 16;
@@ -36,19 +36,19 @@ impl HostWrites {
         self.latest(range, |it| it.is_download)
     }
 
-    /// The same for all that a launch may touch, when `ended` steps have.
+    /// The same for all that a launch or a section may touch, when `ended` steps have.
     #[inline]
-    pub fn before_launch(&self, dispatch: &Dispatch, ended: u64) -> u64 {
+    pub fn before_launch(&self, op: &Op, ended: u64) -> u64 {
         if self.downloads_until <= ended {
             return 0;
         }
-        let each = host_ranges(dispatch).map(|(range, _)| self.before_gpu(&range));
+        let each = host_ranges(op).map(|(range, _)| self.before_gpu(&range));
         each.max().unwrap_or(0)
     }
 
     #[inline]
-    pub fn add_launch(&mut self, dispatch: &Dispatch, ended: u64, until: u64) {
-        for (range, _) in host_ranges(dispatch).filter(|&(_, may_write)| may_write) {
+    pub fn add_launch(&mut self, op: &Op, ended: u64, until: u64) {
+        for (range, _) in host_ranges(op).filter(|&(_, may_write)| may_write) {
             self.add(range, false, ended, until);
         }
     }
@@ -81,14 +81,14 @@ impl HostWrites {
 }
 
 /// What it may touch, at the CPU's addresses, each with whether it may be written.
-fn host_ranges(dispatch: &Dispatch) -> impl Iterator<Item = (Range<usize>, bool)> {
-    let named = dispatch.arguments.uses.iter().filter_map(|used| {
+fn host_ranges(op: &Op) -> impl Iterator<Item = (Range<usize>, bool)> {
+    let named = op.uses().iter().filter_map(|used| {
         let (start, offsets) = (
             used.memory.allocation().shared_address()?,
             used.memory.range(),
         );
         Some((start + offsets.start..start + offsets.end, used.may_write))
     });
-    let is_unknown = dispatch.may_await_host || dispatch.sets.iter().next().is_some();
+    let is_unknown = op.may_await_host() || !op.sets().iter().all(PointerSets::is_empty);
     named.chain(is_unknown.then_some((EVERYWHERE, true)))
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::event::Event;
 use super::resources::Resources;
-use crate::command::{Dispatch, Op};
+use crate::command::{Blit, Dispatch, Op, PointerSets, SectionRun};
+use crate::hw::Gpu;
 use crate::mm::{Allocation, DeviceIndex, Reason, ResidencyList};
 
 /// What an observer keeps with a job, until that has ended.
@@ -67,8 +68,20 @@ impl Job {
         Launch {
             job: self,
             dispatch,
+            sets: &dispatch.sets,
             resources: resources.expect("a job that dispatches has them"),
         }
+    }
+
+    pub(super) fn section(&self) -> Option<SectionJob<'_>> {
+        let (Op::Section(run), Some(resources)) = (&*self.op, &self.resources) else {
+            return None;
+        };
+        Some(SectionJob {
+            job: self,
+            run,
+            resources,
+        })
     }
 }
 
@@ -77,6 +90,8 @@ impl Job {
 pub struct Launch<'a> {
     pub job: &'a Job,
     pub dispatch: &'a Dispatch,
+    /// The dispatch's own, unless it is a member of a section.
+    pub sets: &'a PointerSets,
     pub(super) resources: &'a Resources,
 }
 
@@ -100,7 +115,7 @@ impl<'a> Launch<'a> {
 
     pub(super) fn list_in(self, list: &mut ResidencyList) {
         (self.allocations()).for_each(|(held, reason)| list.add(held.block(), reason));
-        (self.dispatch.sets.iter()).for_each(|(set, reason)| list.add_set(set, reason));
+        (self.sets.iter()).for_each(|(set, reason)| list.add_set(set, reason));
     }
 
     /// For a blit that the command processor does.
@@ -116,11 +131,80 @@ impl<'a> Launch<'a> {
     /// Upper bounds on the blocks and the system memory that it would add to a list.
     pub(super) fn most_added_to(self, list: Option<&ResidencyList>) -> (usize, u64) {
         let single = (self.allocations()).map(|(held, _)| (1, held.block().system_bytes()));
-        let sets = self.dispatch.sets.iter().map(|(set, _)| set);
-        let sets = sets.filter(|set| !list.is_some_and(|list| list.covers(set)));
-        (single.chain(sets.map(|set| (set.block_count, set.system_bytes))))
-            .fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1))
+        total(single.chain(most_added_by(self.sets, list)))
     }
+}
+
+/// A job whose op is a section.
+#[derive(Clone, Copy)]
+pub(super) struct SectionJob<'a> {
+    pub job: &'a Job,
+    pub run: &'a SectionRun,
+    pub resources: &'a Resources,
+}
+
+impl<'a> SectionJob<'a> {
+    pub fn member(self, index: usize) -> (Launch<'a>, Option<&'a Blit>) {
+        let member = &self.run.section.members[index];
+        let mut launch = self.job.launch_of(member.prepared.dispatch());
+        launch.sets = member.sets.map_or(launch.sets, |it| &self.run.sets[it]);
+        (launch, member.prepared.blit())
+    }
+
+    pub fn scratch(self) -> Option<&'a Arc<Allocation>> {
+        (self.resources.scratch.as_ref()).filter(|_| self.run.section.scratch.is_some())
+    }
+
+    fn of_the_queue(self) -> impl Iterator<Item = (&'a Arc<Allocation>, Reason)> {
+        let packets = (&self.resources.commands.packets, Reason::Commands);
+        [packets]
+            .into_iter()
+            .chain(self.scratch().zip(Some(Reason::Scratch)))
+    }
+
+    /// Lists what any of its members needs, but the memory of their kernel arguments.
+    pub fn list_in(self, list: &mut ResidencyList) {
+        (self.run.section.blocks.iter()).for_each(|(block, reason)| list.add(block, *reason));
+        (self.of_the_queue()).for_each(|(held, reason)| list.add(held.block(), reason));
+        let sets = self.run.sets.iter().flat_map(PointerSets::iter);
+        sets.for_each(|(set, reason)| list.add_set(set, reason));
+    }
+
+    /// As for a launch, with `more` memory of the driver's.
+    pub fn most_added_to(
+        self,
+        list: Option<&ResidencyList>,
+        more: &'a [Arc<Allocation>],
+    ) -> (usize, u64) {
+        let section = &self.run.section;
+        let single = self.of_the_queue().map(|(held, _)| held).chain(more);
+        let single = single.map(|held| (1, held.block().system_bytes()));
+        let sets = self.run.sets.iter().flat_map(|it| most_added_by(it, list));
+        total(
+            single
+                .chain(sets)
+                .chain([(section.blocks.len(), section.system_bytes)]),
+        )
+    }
+
+    /// Whether one submission can surely list all that.
+    pub fn fits(self, gpu: &Gpu, more: &'a [Arc<Allocation>]) -> bool {
+        let (blocks, bytes) = self.most_added_to(None, more);
+        blocks <= gpu.max_resident_objects && bytes <= gpu.system_memory_bytes
+    }
+}
+
+fn most_added_by(
+    sets: &PointerSets,
+    list: Option<&ResidencyList>,
+) -> impl Iterator<Item = (usize, u64)> {
+    let sets = sets.iter().map(|(set, _)| set);
+    let sets = sets.filter(move |set| !list.is_some_and(|list| list.covers(set)));
+    sets.map(|set| (set.block_count, set.system_bytes))
+}
+
+fn total(parts: impl Iterator<Item = (usize, u64)>) -> (usize, u64) {
+    parts.fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1))
 }
 
 pub(super) fn residency_of<'a>(

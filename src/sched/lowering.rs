@@ -10,12 +10,14 @@ use std::sync::{Arc, Weak};
 
 use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
-use super::blit::Blit;
+use super::encoding::SectionStep;
 use super::event::Event;
 use super::host_writes::HostWrites;
-use super::job::{Job, Preparation};
-use super::step::{Frontier, Work};
-use crate::command::{MapAccess, MemoryAt, Op, Operand, Side, Transfer, TransferKind};
+use super::job::{Job, Launch, Preparation};
+use super::step::{Frontier, Position, Work};
+use crate::command::{
+    Blit, MapAccess, MemoryAt, Op, Operand, Prepared, Side, Transfer, TransferKind,
+};
 use crate::hw::Rows;
 use crate::mm::{Allocation, ClosedMap, MemoryManager, Validity, unwritten_bytes_at};
 
@@ -23,6 +25,31 @@ pub enum DispatchStep {
     /// The op itself.
     Own,
     Blit(Box<Blit>),
+    Section(Box<SectionStep>),
+}
+
+impl DispatchStep {
+    /// One of its dispatches, and the transfer that this carries out if it is the driver's own.
+    #[inline]
+    pub fn member<'a>(&'a self, job: &'a Job, index: usize) -> (Launch<'a>, Option<&'a Blit>) {
+        match self {
+            Self::Own => (job.launch().expect("the op is a dispatch"), None),
+            Self::Blit(blit) => (job.launch_of(&blit.dispatch), Some(blit)),
+            Self::Section(step) => {
+                let job = job.section().expect("the op is a section");
+                job.member(step.members.start + index)
+            }
+        }
+    }
+
+    /// The position after so many of its dispatches, from the one at `from` on.
+    #[inline]
+    pub fn after(&self, from: Position, dispatches: usize) -> Position {
+        match (self, from.member + dispatches) {
+            (Self::Section(step), next) if next < step.members.len() => from.at_member(next),
+            _ => Position::before(from.step + 1),
+        }
+    }
 }
 
 pub enum HostStep {
@@ -48,6 +75,8 @@ pub enum Planned {
     Op,
     /// The op's own dispatch.
     Launch,
+    /// The members of the op's section from this one on.
+    Members(usize),
     /// Each side says which copy it is.
     Transfer(Transfer),
     Parts(Parts),
@@ -127,10 +156,13 @@ impl Lowering<'_> {
         match &*self.job.op {
             Op::Nothing => {}
             Op::Dispatch(dispatch) => {
-                (self.memory).before_kernel(|memory, range| dispatch.may_write(memory, range));
+                (self.memory).before_kernel(|memory, range| {
+                    dispatch.may_write(&dispatch.sets, memory, range)
+                });
                 return self.launch();
             }
             Op::Transfer(transfer) => self.transfer(transfer),
+            Op::Section(_) => self.plan.push_back(Planned::Members(0)),
             Op::Map {
                 start,
                 rows,
@@ -154,6 +186,7 @@ impl Lowering<'_> {
             let pause = match next {
                 Planned::Op => self.op(),
                 Planned::Launch => self.launch(),
+                Planned::Members(first) => self.members(first),
                 Planned::Transfer(transfer) => self.route(transfer),
                 Planned::Parts(parts) => self.next_part(parts),
                 Planned::AfterGpu(step) => self.after_gpu(step),
@@ -190,14 +223,52 @@ impl Lowering<'_> {
 
     #[inline]
     fn launch(&mut self) -> Pause {
-        let dispatch = self.job.op.as_dispatch().expect("the op is a dispatch");
-        let ended = self.frontier.ended;
-        let until = self.host_writes.before_launch(dispatch, ended);
+        let (op, ended) = (&*self.job.op, self.frontier.ended);
+        let until = self.host_writes.before_launch(op, ended);
         if until > ended {
             return self.put_off(Planned::Launch, until);
         }
         self.steps.push(Work::Dispatch(DispatchStep::Own));
-        (self.host_writes).add_launch(dispatch, ended, self.next_step());
+        (self.host_writes).add_launch(op, ended, self.next_step());
+        None
+    }
+
+    /// They are one step, up to a transfer of SVM that is mapped. That goes the way of any other.
+    fn members(&mut self, first: usize) -> Pause {
+        let job = self.job.section().expect("the op is a section");
+        let (op, section, ended) = (&*self.job.op, &*job.run.section, self.frontier.ended);
+        let mapped_transfer = |&member: &usize| {
+            let Prepared::Transfer { given, .. } = &*section.members[member].prepared else {
+                return None;
+            };
+            let is_mapped = |side| !Self::mapped_parts(side, given.extent()).is_empty();
+            given.sides().any(is_mapped).then_some((member, given))
+        };
+        let later = &section.mappable[section.mappable.partition_point(|&it| it < first)..];
+        let (end, next) = match later.iter().find_map(mapped_transfer) {
+            Some((member, transfer)) if member == first => {
+                self.transfer(transfer);
+                (first, first + 1)
+            }
+            Some((member, _)) => (member, member),
+            None => (section.members.len(), section.members.len()),
+        };
+        if first < end {
+            let until = self.host_writes.before_launch(op, ended);
+            if until > ended {
+                return self.put_off(Planned::Members(first), until);
+            }
+            self.memory.before_kernel(|memory, range| {
+                let launches = (first..end).map(|member| job.member(member).0);
+                (launches.filter(|it| !it.dispatch.is_blit))
+                    .any(|it| it.dispatch.may_write(it.sets, memory, range.clone()))
+            });
+            let (members, encoding) = (first..end, None);
+            let step = DispatchStep::Section(Box::new(SectionStep { members, encoding }));
+            self.steps.push(Work::Dispatch(step));
+            (self.host_writes).add_launch(op, ended, self.next_step());
+        }
+        (self.plan).extend((next < section.members.len()).then_some(Planned::Members(next)));
         None
     }
 

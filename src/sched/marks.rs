@@ -13,10 +13,10 @@ pub struct Marks {
     trials: Vec<Trial>,
 }
 
-struct Mark {
-    slice: usize,
+pub struct Mark {
+    pub slice: usize,
     /// All earlier work has ended by then.
-    follows_barrier: bool,
+    pub follows_barrier: bool,
 }
 
 /// A launch whose time is to be learnt.
@@ -38,6 +38,10 @@ impl Marks {
             slice,
             follows_barrier,
         });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Mark> {
+        self.marks.iter()
     }
 
     /// Its first slice has a mark.

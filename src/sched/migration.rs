@@ -125,8 +125,8 @@ enum Want {
 impl Want {
     fn of(op: &Op) -> Self {
         match op {
-            Op::Dispatch(dispatch) if dispatch.may_await_host => Self::Home,
-            Op::Dispatch(_) => Self::Launch,
+            _ if op.may_await_host() => Self::Home,
+            Op::Dispatch(_) | Op::Section(_) => Self::Launch,
             Op::Migrate(it) if it.to == Prefetch::ToHost => Self::Home,
             Op::Migrate(_) => Self::Here,
             _ => Self::Transfer,
@@ -262,7 +262,7 @@ impl Claimant {
     /// `None` if the op has nothing to do with movable blocks.
     pub fn claim(self: &Arc<Self>, op: &Op) -> Result<Option<Box<dyn Claim>>> {
         let (migrator, want) = (&self.migrator, Want::of(op));
-        let awaits_host = op.as_dispatch().is_some_and(|it| it.may_await_host);
+        let awaits_host = op.may_await_host();
         if !awaits_host && named_blocks(op).next().is_none() && sets_of(op).next().is_none() {
             return Ok(None);
         }
@@ -439,7 +439,7 @@ fn named_blocks(op: &Op) -> impl Iterator<Item = &Arc<Block>> {
 }
 
 fn sets_of(op: &Op) -> impl Iterator<Item = &SetSnapshot> {
-    let sets = op.as_dispatch().into_iter().flat_map(|it| it.sets.iter());
+    let sets = op.sets().iter().flat_map(|it| it.iter());
     sets.map(|(set, _)| set)
 }
 

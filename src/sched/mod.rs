@@ -7,11 +7,11 @@
 //! docs/developing/scheduling.md has the states and the order of locks.
 
 mod batch;
-mod blit;
 mod call_observer;
 mod callback_thread;
 mod command;
 mod command_memory;
+mod encoding;
 mod event;
 mod executor;
 mod forecast;
@@ -24,6 +24,7 @@ mod marks;
 mod migration;
 mod mover;
 mod observer;
+mod piece;
 mod printf;
 mod profiler;
 mod reservation;
@@ -45,7 +46,8 @@ pub use group::{DeviceGroup, ErrorCallback, GroupMember};
 pub use job::{Annotation, Job, Launch, name_kernels};
 pub use migration::{Claimant, Migrator};
 pub use observer::{
-    BatchOutcome, ExecInfo, Interests, Launches, LossReport, Observer, PoolMark, SubmittedBatch,
+    BatchOutcome, ExecInfo, FreedOperand, Interests, Launches, LossReport, Observer, PoolMark,
+    SubmittedBatch,
 };
 pub use reservation::Reservations;
 pub use routing::LARGEST_UNPINNED;

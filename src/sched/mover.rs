@@ -148,7 +148,7 @@ impl Mover {
         let start = |(queue, mut job): (Arc<CopyQueue>, Job)| {
             job.annotation = self.group.observer.enqueued(&job, queue.worker.timeline());
             let event = Event::queued(0, false);
-            (queue.worker).enqueue_and_flush(Command::new(job, Vec::new(), Some(event.clone())));
+            (queue.worker).enqueue_and_flush([Command::new(job, Vec::new(), Some(event.clone()))]);
             event
         };
         let started = Vec::from_iter(jobs.into_iter().flatten().map(start));

@@ -7,13 +7,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use opencl_sys::cl_command_type;
+
 use super::call_observer::CallObserver;
 use super::job::{Annotation, Job, Launch};
 use super::timeline::TimelineId;
 use crate::command::Dispatch;
 use crate::error;
 use crate::hw::{DeviceLost, GpuAddress, PacketFormat};
-use crate::mm::{Allocation, DeviceIndex, MemoryManager, PointerSet};
+use crate::mm::{Allocation, DeviceIndex, MemoryManager, MemoryRef, PointerSet};
 use crate::os;
 use crate::trace::Stack;
 use crate::trace::record::MemoryKind;
@@ -42,6 +44,15 @@ pub enum PoolMark {
     Destroyed,
     SlotAllocated,
     SlotFreed,
+}
+
+/// Memory that a recorded command names, and that the application has freed since.
+pub struct FreedOperand<'a> {
+    pub memory: &'a MemoryRef,
+    pub kind: cl_command_type,
+    /// The kernel's name and the argument's index, if the command is a launch.
+    pub argument: Option<(&'a str, usize)>,
+    pub recorded: &'a Stack,
 }
 
 /// The launches of a batch. Most observers never look at them, so they are made on demand.
@@ -131,7 +142,11 @@ pub trait Observer: Send + Sync {
     ) {
     }
 
-    fn enqueued(&self, job: &Job, queue: TimelineId) -> Option<Annotation> {
+    /// A command buffer is not replayed, because a command of it needs memory that has been freed.
+    fn replay_refused(&self, command: FreedOperand<'_>) {}
+
+    /// `recorded` is the stack that recorded the job's command, if that is in a command buffer.
+    fn enqueued(&self, job: &Job, recorded: Option<&Stack>) -> Option<Annotation> {
         None
     }
 

@@ -11,7 +11,7 @@ use super::resources::Resources;
 use super::routing::LARGEST_IN_BATCH;
 use super::staging::StagingRing;
 use crate::cmdstream::pm4::ScratchLayout;
-use crate::command::{MemoryAt, Op, Operand, Transfer};
+use crate::command::{MemoryAt, Op, Operand, SectionRun, Transfer};
 use crate::error::{Result, ensure};
 use crate::hw::Gpu;
 use crate::mm::{Allocation, DeviceIndex, DriverMemory, Validity};
@@ -73,8 +73,17 @@ impl Reservations {
             annotation: None,
             claim: None,
         };
+        let gpu = group.members[self.device].gpu;
         if let Some(launch) = job.launch() {
-            check_fits(launch, group.members[self.device].gpu, self.device)?;
+            check_fits(launch, gpu, self.device)?;
+        } else if let Some(whole) = job.section()
+            && !whole.fits(
+                gpu,
+                std::slice::from_ref(&whole.resources.commands.arguments),
+            )
+        {
+            (0..whole.run.section.members.len())
+                .try_for_each(|member| check_fits(whole.member(member).0, gpu, self.device))?;
         }
         if job.resources.is_some() {
             job.number = JOBS_ON_GPUS.fetch_add(1, Ordering::Relaxed);
@@ -98,6 +107,16 @@ impl Reservations {
                 printf: SETTINGS.printf_buffer_bytes * usize::from(dispatch.code.prints),
                 ..Needs::default()
             },
+            Op::Section(SectionRun { section, .. }) => {
+                let widest = section.members[section.widest].prepared.dispatch();
+                Needs {
+                    arguments: CommandMemory::arguments_size(Some(widest)),
+                    scratch: section.scratch_bytes as usize,
+                    scratch_layout: section.scratch,
+                    blits: section.has_blits,
+                    ..blits(section.mappable.first().map(|_| 0))
+                }
+            }
             Op::Transfer(transfer) if transfer.size() == 0 => return Ok(None),
             Op::Transfer(it) if it.memory().any(MemoryAt::has_two_copies) => {
                 blits(staged_bytes(it))

@@ -4,11 +4,10 @@
 //! that holds up no other work. What is left has one side that only the CPU reaches. The GPU is
 //! given those pages if they are many, and otherwise the bytes go through the staging ring.
 
-use super::blit::Blit;
 use super::lowering::{DispatchStep, HostStep, Lowering, Parts, Pause, Planned};
 use super::step::Work;
 use crate::cmdstream::Slice;
-use crate::command::{MemoryAt, Operand, Side, Transfer};
+use crate::command::{Blit, MemoryAt, Operand, Side, Transfer};
 use crate::hw::Pitches;
 use crate::mm::MemoryRef;
 

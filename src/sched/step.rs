@@ -44,17 +44,35 @@ pub struct Frontier {
 pub struct Position {
     /// How many steps the queue had before.
     pub step: u64,
+    /// How many of the step's dispatches come before. Only that of a section has several.
+    pub member: usize,
     /// The first work-group that is still to run, if the step is a dispatch.
     pub group: [u64; 3],
 }
 
 impl Position {
     pub fn before(step: u64) -> Self {
-        let group = [0; 3];
-        Self { step, group }
+        let (member, group) = (0, [0; 3]);
+        Self {
+            step,
+            member,
+            group,
+        }
+    }
+
+    /// The start of a dispatch of the same step.
+    pub fn at_member(self, member: usize) -> Self {
+        Self {
+            member,
+            ..Self::before(self.step)
+        }
     }
 
     pub fn is_within_a_step(self) -> bool {
+        self.member > 0 || self.is_within_a_dispatch()
+    }
+
+    pub fn is_within_a_dispatch(self) -> bool {
         self.group != [0; 3]
     }
 }

@@ -58,6 +58,25 @@ pub struct Protection<'a> {
     pub slicer: Option<&'a TimeSlicer>,
 }
 
+impl<'a> Protection<'a> {
+    /// For a dispatch with this forecast. `unwatched` is how long the work since the last gate may
+    /// take, and then counts this dispatch too.
+    pub fn of(
+        slicer: Option<&'a TimeSlicer>,
+        forecast: Option<Duration>,
+        unwatched: &mut Duration,
+    ) -> Self {
+        let is_gated = slicer.is_some()
+            && unwatched.saturating_add(forecast.unwrap_or_default()) > LONGEST_UNWATCHED;
+        if is_gated {
+            *unwatched = Duration::ZERO;
+        }
+        *unwatched = unwatched.saturating_add(forecast.unwrap_or(Duration::MAX));
+        let slicer = slicer.filter(|_| forecast.is_none());
+        Self { is_gated, slicer }
+    }
+}
+
 /// What to do about the oldest batch.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Verdict {
@@ -90,7 +109,7 @@ impl TimeSlicer {
         SliceSizes {
             smallest,
             largest: (groups / EVEN_SLICES).max(smallest * GROUPS_PER_UNIT),
-            most_slices: match from.is_within_a_step() {
+            most_slices: match from.is_within_a_dispatch() {
                 true => MOST_SLICES.min(self.limits.slices),
                 false => MOST_SLICES,
             },
@@ -126,7 +145,8 @@ impl TimeSlicer {
     /// The oldest batch has ended. It had these slices, and the GPU came to so many of them.
     pub fn learn(&mut self, slices: &[Position], started: usize) {
         (self.looks, self.closed) = (0, None);
-        let mut dispatches = slices[..started].chunk_by(|one, next| one.step == next.step);
+        let mut dispatches = slices[..started]
+            .chunk_by(|one, next| (one.step, one.member) == (next.step, next.member));
         let Some(last) = dispatches.next_back() else {
             return;
         };

@@ -355,3 +355,9 @@ impl fmt::Display for Outcome {
         }
     }
 }
+
+/// The function that records the command which this one enqueues.
+pub fn recording_twin(function: &str) -> String {
+    let command = function.strip_prefix("clEnqueue");
+    command.map_or(function.into(), |it| format!("clCommand{it}KHR"))
+}

@@ -120,6 +120,12 @@ fn limits(device: &runtime::Device, name: cl_device_info) -> Option<Info> {
             Info::of(1_000_000_usize.div_ceil(gpu.counter_khz.max(1) as usize))
         }
         CL_DEVICE_QUEUE_ON_HOST_PROPERTIES => Info::of(QUEUE_PROPERTIES),
+        CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR => Info::of(super::command_buffer::CAPABILITIES),
+        CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR => Info::of(QUEUE_PROPERTIES),
+        CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR => {
+            Info::of::<cl_command_queue_properties>(0)
+        }
+        CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR => Info::of(super::mutable_dispatch::FIELDS),
         CL_DEVICE_EXECUTION_CAPABILITIES => Info::of(CL_EXEC_KERNEL),
         CL_DEVICE_SVM_CAPABILITIES => Info::of(device.svm_capabilities()),
         // Zero means that natural alignment will do.

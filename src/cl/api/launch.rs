@@ -44,7 +44,7 @@ pub fn clGetKernelSuggestedLocalWorkSize(
 }
 
 #[inline]
-fn read_range(
+pub fn read_range(
     dimensions: cl_uint,
     offset: In<usize>,
     global: In<usize>,

@@ -12,6 +12,7 @@ use super::args::{Address, Arg, Out};
 use super::handle::{Kind, Ref};
 use super::info::Info;
 use crate::error::{Result, error};
+use crate::trace::record::recording_twin;
 
 /// A call that returns a status.
 #[derive(Clone, Copy)]
@@ -31,6 +32,10 @@ pub struct Command;
 /// The same for a call that returns a pointer, and so has `errcode_ret` after those.
 #[derive(Clone, Copy)]
 pub struct MapCommand;
+/// A `clCommand…KHR` call. The wrapper makes a [`RecordCall`] of its three first and four last
+/// parameters.
+#[derive(Clone, Copy)]
+pub struct Record;
 /// A call that returns nothing.
 #[derive(Clone, Copy)]
 pub struct Void;
@@ -45,6 +50,24 @@ pub trait QueueCall: Sized {
         wait_list: *const cl_event,
         event: *mut cl_event,
     ) -> Result<Self>;
+}
+
+/// The parameters that every [`Record`] has.
+pub struct RawRecordCall {
+    pub buffer: *mut c_void,
+    pub queue: cl_command_queue,
+    pub properties: *const u64,
+    pub wait_count: cl_uint,
+    pub wait_list: *const cl_uint,
+    pub sync_point: *mut cl_uint,
+    pub handle: *mut *mut c_void,
+}
+
+/// The first parameter of a [`Record`]'s entry point.
+pub trait RecordCall: Sized {
+    /// # Safety
+    /// They come from an application that keeps to the specification.
+    unsafe fn from_raw(raw: RawRecordCall) -> Result<Self>;
 }
 
 pub trait Entry<Shape, Args>: Copy {
@@ -83,6 +106,11 @@ impl<T: Kind> Created for (Ref<T>, Result<()>) {
 
 /// Runs `body` on the entry point `F`, and returns the status for C.
 pub fn guard<F: Copy>(body: impl FnOnce(F) -> Result<()>) -> cl_int {
+    guard_as(str::to_owned, body)
+}
+
+/// The same for a call whose name in the log is made from that of its entry point.
+fn guard_as<F: Copy>(rename: fn(&str) -> String, body: impl FnOnce(F) -> Result<()>) -> cl_int {
     const { assert!(size_of::<F>() == 0) };
     // SAFETY: `F` has no bytes, and `wrap` was given a value of it that this one is a copy of.
     let entry: F = unsafe { std::mem::zeroed() };
@@ -94,7 +122,7 @@ pub fn guard<F: Copy>(body: impl FnOnce(F) -> Result<()>) -> cl_int {
                 .rsplit("::")
                 .next()
                 .unwrap_or_default();
-            log::debug!("{name}: {error}");
+            log::debug!("{}: {error}", rename(name));
             error.code
         },
         |()| CL_SUCCESS,
@@ -195,6 +223,50 @@ macro_rules! command_wrapper {
     };
 }
 
+/// The same for the shape that has a command buffer and sync points.
+macro_rules! record_wrapper {
+    ([$($arg:ident)*]) => {
+        impl<F, R: RecordCall, $($arg: Arg,)*> Entry<Record, (R, $($arg,)*)> for F
+        where
+            F: Copy + Fn(R, $($arg),*) -> Result<()>,
+        {
+            type C = unsafe extern "C" fn(
+                *mut c_void,
+                cl_command_queue,
+                *const u64,
+                $($arg::Raw,)*
+                cl_uint,
+                *const cl_uint,
+                *mut cl_uint,
+                *mut *mut c_void,
+            ) -> cl_int;
+
+            const WRAPPER: Self::C = {
+                unsafe extern "C" fn c_function<F, R: RecordCall, $($arg: Arg,)*>(
+                    buffer: *mut c_void,
+                    queue: cl_command_queue,
+                    properties: *const u64,
+                    $($arg: $arg::Raw,)*
+                    wait_count: cl_uint,
+                    wait_list: *const cl_uint,
+                    sync_point: *mut cl_uint,
+                    handle: *mut *mut c_void,
+                ) -> cl_int
+                where
+                    F: Copy + Fn(R, $($arg),*) -> Result<()>,
+                {
+                    let raw = RawRecordCall { buffer, queue, properties, wait_count, wait_list, sync_point, handle };
+                    // SAFETY: the application keeps to the specification.
+                    guard_as(recording_twin, move |entry: F| unsafe {
+                        entry(R::from_raw(raw)?, $($arg::from_raw($arg)),*)
+                    })
+                }
+                c_function::<F, R, $($arg,)*>
+            };
+        }
+    };
+}
+
 macro_rules! wrappers {
     ($($first:ident $($rest:ident)*)?) => {
         wrappers!(@shapes [$($first $($rest)*)?]);
@@ -213,6 +285,7 @@ macro_rules! wrappers {
             // SAFETY: param_value has room for param_value_size bytes.
             guard(|entry| unsafe { call(entry)?.deliver(room, value, size) })
         });
+        record_wrapper!($args);
         command_wrapper!(Command, $args, (), |call| -> cl_int { guard(call) });
         command_wrapper!(MapCommand, $args, Address, |call, errcode: Out<cl_int>| -> *mut c_void {
             let (created, status) = guard_creation(call);

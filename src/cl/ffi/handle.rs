@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
 
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
@@ -97,6 +97,19 @@ impl<T: Kind> Ref<T> {
 
     pub fn reference_count(&self) -> u32 {
         self.0.references.load(Ordering::Relaxed)
+    }
+
+    pub fn downgrade(&self) -> WeakRef<T> {
+        WeakRef(Arc::downgrade(&self.0))
+    }
+}
+
+/// For an object's way back to the one that owns it.
+pub struct WeakRef<T>(Weak<Object<T>>);
+
+impl<T> WeakRef<T> {
+    pub fn upgrade(&self) -> Option<Ref<T>> {
+        self.0.upgrade().map(Ref)
     }
 }
 

@@ -20,6 +20,26 @@ impl Encoder {
         (self.has_dispatch, self.next_waits) = (false, true);
     }
 
+    /// Starts packets that many submissions are to have.
+    pub fn begin_piece(&mut self) {
+        self.packets.clear();
+        (self.has_dispatch, self.next_waits) = (true, true);
+    }
+
+    pub fn end_piece(&mut self) -> Vec<Packet> {
+        std::mem::take(&mut self.packets)
+    }
+
+    /// The piece starts with a dispatch, which waits for all earlier packets.
+    pub fn append(&mut self, piece: &[Packet]) {
+        let first = self.packets.len();
+        self.packets.extend_from_slice(piece);
+        if !std::mem::replace(&mut self.has_dispatch, true) {
+            packets::set_acquire(&mut self.packets[first], Scope::System);
+        }
+        self.next_waits = false;
+    }
+
     pub fn wait_for_dispatches(&mut self) {
         self.next_waits = true;
     }

@@ -6,7 +6,7 @@ use super::registers::*;
 use super::{ScratchLayout, preamble, scratch};
 use crate::cmdstream::{Grid, Slice};
 use crate::hw::{
-    Family, GpuAddress, PrivilegedWaves, QueueCaps, RegisterSet, ScratchAddressing, Topology,
+    Call, Family, GpuAddress, PrivilegedWaves, QueueCaps, RegisterSet, ScratchAddressing, Topology,
 };
 
 /// A grid and a kernel, with all their memory in place.
@@ -79,7 +79,7 @@ impl SmallTransfer<'_> {
 
 /// The registers that stay the same while one kernel is launched again and again.
 #[derive(Clone, Copy, PartialEq)]
-struct ProgramState {
+pub(super) struct ProgramState {
     entry: GpuAddress,
     rsrc: [u32; 3],
     scratch_base: GpuAddress,
@@ -91,17 +91,18 @@ struct ProgramState {
 pub struct Encoder {
     family: &'static Family,
     topology: Topology,
-    queue: QueueCaps,
+    pub(super) queue: QueueCaps,
     /// The last value of the queue's word for barriers.
-    barrier: u32,
-    packets: Packets,
-    bound: Option<ProgramState>,
+    pub(super) barrier: u32,
+    pub(super) packets: Packets,
+    pub(super) calls: Vec<Call>,
+    pub(super) bound: Option<ProgramState>,
     /// COMPUTE_NUM_THREAD_X to Z, of which none is zero once they have been set.
-    threads: [u32; 3],
+    pub(super) threads: [u32; 3],
     /// A dispatch may have come since the last wait.
-    has_waves: bool,
+    pub(super) has_waves: bool,
     /// The next dispatch must acquire first.
-    owes_acquire: bool,
+    pub(super) owes_acquire: bool,
 }
 
 impl Encoder {
@@ -112,6 +113,7 @@ impl Encoder {
             queue,
             barrier: 0,
             packets: Packets::default(),
+            calls: Vec::new(),
             bound: None,
             threads: [0; 3],
             has_waves: false,
@@ -122,9 +124,7 @@ impl Encoder {
     /// Starts a buffer. Its dispatches see what the host has written: data, arguments and code.
     /// The kernel may leave any cache valid between submissions.
     pub fn begin(&mut self) {
-        self.packets.clear();
-        (self.bound, self.threads) = (None, [0; 3]);
-        (self.has_waves, self.owes_acquire) = (false, false);
+        self.clear();
         if self.queue.is_user_queue {
             // Its frame has the preamble, and sees to new code.
             caches::acquire(&mut self.packets, self.family, Written::HostData);
@@ -132,6 +132,13 @@ impl Encoder {
             preamble::emit(&mut self.packets, self.family, self.queue);
             caches::acquire(&mut self.packets, self.family, Written::Code);
         }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.packets.clear();
+        self.calls.clear();
+        (self.bound, self.threads) = (None, [0; 3]);
+        (self.has_waves, self.owes_acquire) = (false, false);
     }
 
     /// Makes later dispatches see what earlier ones wrote, once those have been waited for.

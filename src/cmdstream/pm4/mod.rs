@@ -8,6 +8,7 @@ mod encoder;
 #[cfg(test)]
 mod header_tests;
 mod packets;
+mod piece;
 mod preamble;
 mod registers;
 pub mod ring_frame;
@@ -15,4 +16,5 @@ mod scratch;
 
 pub use encoder::{DispatchState, Encoder, Program, SmallTransfer};
 pub use packets::Condition;
+pub use piece::Piece;
 pub use scratch::{ScratchLayout, descriptor_for_firmware};

@@ -233,6 +233,11 @@ impl Packets {
         self.0.extend_from_slice(packets);
     }
 
+    /// Replaces the address that starts at this dword.
+    pub fn place_address(&mut self, at: usize, address: GpuAddress) {
+        self.0[at..at + 2].copy_from_slice(&address.halves());
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }

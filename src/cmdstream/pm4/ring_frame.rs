@@ -6,11 +6,13 @@ use super::packets::{Data, Packets};
 use super::preamble;
 use super::registers::{RELEASE_MEM_CACHE_ACTIONS, RELEASE_MEM_GCR};
 use crate::cmdstream::Interrupt;
-use crate::hw::{Backend, CacheControl, Family, GpuAddress, Submission};
+use crate::hw::{Backend, CacheControl, Family, GpuAddress, MOST_CALLS, Submission};
 
 /// A submission this short goes on the ring itself, which saves the GPU a trip over the bus.
 const MOST_INLINE_DWORDS: usize = 160;
 pub const MOST_DWORDS: usize = MOST_INLINE_DWORDS + 128;
+// The packet for an indirect buffer has four dwords.
+const _: () = assert!(4 * (2 * MOST_CALLS + 1) <= MOST_INLINE_DWORDS);
 
 pub struct Frame {
     /// The word for barriers, if another encoder may have left a value there.
@@ -70,9 +72,10 @@ impl FrameEncoder {
             }
             caches::acquire(packets, self.family, Written::Code);
         }
-        match submission.packets.len() {
-            ..=MOST_INLINE_DWORDS => packets.append(submission.packets),
-            dwords => packets.indirect_buffer(submission.commands, dwords as u32),
+        match (submission.packets.len(), submission.calls) {
+            (..=MOST_INLINE_DWORDS, []) => packets.append(submission.packets),
+            _ => (submission.buffers())
+                .for_each(|(start, dwords)| packets.indirect_buffer(start, dwords as u32)),
         }
         packets.release_mem(write_back, frame.fence, Data::Qword(frame.fence_value));
         let event = frame.interrupt;

@@ -2,6 +2,7 @@
 //! regions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::svm::Svm;
 use crate::cmdstream::image::SURFACE_ALIGNMENT;
@@ -181,6 +182,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        self.region.is_released.store(true, Ordering::Relaxed);
         if self.is_sub_buffer {
             return;
         }

@@ -98,6 +98,11 @@ impl ExecInfo {
         })
     }
 
+    /// Stands for all that `snapshot` takes from it.
+    pub(super) fn identity_of_sets(&self) -> impl Eq + std::hash::Hash + use<> {
+        [&self.svm_pointers, &self.device_pointers].map(|set| set.as_ref().map(Arc::as_ptr))
+    }
+
     /// Has the pages of its system pointers mapped, once, to spare the kernel their faults.
     pub(super) fn prefetch(&mut self, group: &DeviceGroup, device: DeviceIndex) {
         let bit = 1 << (device.0 % 64);

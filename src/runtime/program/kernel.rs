@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::build::Program;
 use super::exec_info::ExecInfo;
 use crate::cmdstream::image::{Sampler, Surface};
-use crate::command::{KernelCode, place_local};
+use crate::command::{KernelCode, PointerSets, place_local};
 use crate::compiler::KernelInfo;
 use crate::error::{Result, ensure, error};
 use crate::hw::GpuAddress;
@@ -88,6 +88,32 @@ impl Kernel {
                 "the program was not built for this device"
             )
         })
+    }
+
+    pub fn has_all_arguments(&self) -> bool {
+        self.arguments.iter().all(Option::is_some)
+    }
+
+    #[inline]
+    pub fn check_arguments_are_set(&self) -> Result<()> {
+        match self.arguments.iter().position(Option::is_none) {
+            Some(index) => Err(error!(
+                CL_INVALID_KERNEL_ARGS,
+                "argument {index} of `{}` is not set",
+                self.info().name
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Those that a launch would have now.
+    pub fn pointer_sets(&self) -> Result<PointerSets> {
+        self.exec_info.snapshot(&self.group)
+    }
+
+    /// It is the same for two kernels only if their sets are.
+    pub fn identity_of_sets(&self) -> impl Eq + std::hash::Hash + use<> {
+        self.exec_info.identity_of_sets()
     }
 
     pub fn set_argument(&mut self, index: usize, argument: Argument) {

@@ -70,13 +70,7 @@ fn gather(
     arguments: &mut Arguments,
     system_svm: &mut SystemSvm,
 ) -> Result<()> {
-    if let Some(index) = kernel.arguments.iter().position(Option::is_none) {
-        let name = &info.name;
-        return Err(error!(
-            CL_INVALID_KERNEL_ARGS,
-            "argument {index} of `{name}` is not set"
-        ));
-    }
+    kernel.check_arguments_are_set()?;
     arguments.reset(info);
     let (memory, given) = (&kernel.group.memory, kernel.arguments.iter().flatten());
     for (index, (declared, given)) in info.args.iter().zip(given).enumerate() {

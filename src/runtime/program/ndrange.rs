@@ -8,6 +8,7 @@ use crate::hw::Family;
 const PREFERRED_GROUP: u32 = 256;
 
 /// Unused dimensions have size 1 and offset 0.
+#[derive(Clone, Copy)]
 pub struct NdRange {
     pub dimensions: u32,
     pub offset: [usize; 3],
@@ -16,6 +17,12 @@ pub struct NdRange {
 }
 
 impl NdRange {
+    /// Whether all its work-groups have the same size. `None` if that is the driver's choice.
+    pub fn is_uniform(&self) -> Option<bool> {
+        let local = self.local.filter(|it| !it.contains(&0))?;
+        Some((0..3).all(|axis| self.global[axis].is_multiple_of(local[axis])))
+    }
+
     pub(super) fn check_offset(&self) -> Result<()> {
         ensure!(
             (0..3).all(|axis| self.offset[axis].checked_add(self.global[axis]).is_some()),

@@ -161,6 +161,7 @@ impl<E: Executor> Backlog<E> {
                 step,
                 dispatch,
                 slices: *first - own.len()..*first,
+                members: own[0].member..own[own.len() - 1].member + 1,
                 is_finished_here: own[0].step < end.step,
             })
         })

@@ -42,19 +42,29 @@ pub trait Executor: Sized + 'static {
     /// Called in place of `lower` for a command whose wait list has failed.
     fn skip(&mut self, _job: &Self::Job) {}
 
-    fn constraints(&self, job: &Self::Job, dispatch: &Self::Dispatch) -> Constraints;
+    /// For what `encode` would add from `from` on, to a batch that has `room` for so many more
+    /// dispatches.
+    fn constraints(
+        &self,
+        job: &Self::Job,
+        dispatch: &Self::Dispatch,
+        from: Position,
+        room: usize,
+    ) -> Constraints;
 
     /// Starts a batch for this job's dispatch. False if it cannot go behind `ahead`, which is in
     /// flight. With nothing ahead, it opens the gates.
     fn begin_batch(&mut self, job: &Self::Job, ahead: Option<&Self::Batch>) -> bool;
 
-    /// Adds a dispatch from `from` on, and the start of each of its slices to `slices`. Gives the
-    /// position that the batch then reaches, or `None` if it is not empty and has no room.
+    /// Adds a dispatch from `from` on, or several of one step, and the start of each slice to
+    /// `slices`. Gives the position that the batch then reaches, or `None` if it is not empty and
+    /// is too full.
     fn encode(
         &mut self,
         job: &Self::Job,
         dispatch: &Self::Dispatch,
         from: Position,
+        room: usize,
         protection: Protection<'_>,
         slices: &mut Vec<Position>,
     ) -> Option<Position>;
@@ -91,16 +101,20 @@ pub struct Constraints {
     pub forecast: Option<Duration>,
     /// It may get a forecast, if the work before it ends first.
     pub awaits_forecast: bool,
+    /// How many more dispatches than one it counts as.
+    pub further_dispatches: usize,
 }
 
-/// A dispatch, or as much of one as a batch has.
+/// A step for the GPU, or as much of one as a batch has.
 pub struct InBatch<'a, E: Executor> {
     pub command: &'a Command<E::Job>,
     pub step: &'a Step<E::Dispatch, E::HostWork>,
     pub dispatch: &'a E::Dispatch,
     /// Indices among the batch's slices.
     pub slices: Range<usize>,
-    /// The last of these is the dispatch's last.
+    /// The dispatches of the step that those belong to.
+    pub members: Range<usize>,
+    /// The last of the slices is the step's last.
     pub is_finished_here: bool,
 }
 

@@ -154,7 +154,7 @@ impl Executor for FakeGpu {
         }
     }
 
-    fn constraints(&self, job: &FakeJob, &part: &usize) -> Constraints {
+    fn constraints(&self, job: &FakeJob, &part: &usize, _: Position, _: usize) -> Constraints {
         match job.parts[part] {
             Part::Dispatch { constraints, .. } => constraints,
             _ => unreachable!("it is a dispatch"),
@@ -176,6 +176,7 @@ impl Executor for FakeGpu {
         job: &FakeJob,
         &part: &usize,
         mut at: Position,
+        _: usize,
         Protection { is_gated, slicer }: Protection<'_>,
         slices: &mut Vec<Position>,
     ) -> Option<Position> {
@@ -210,8 +211,10 @@ impl Executor for FakeGpu {
             let (request, errno) = ("CS", Errno::ENOMEM);
             return Err(SubmitError::OutOfMemory(os::Error { request, errno }));
         }
-        let is_alone =
-            |it: InBatch<'_, Self>| self.constraints(&it.command.job, it.dispatch).runs_alone;
+        let is_alone = |it: InBatch<'_, Self>| {
+            self.constraints(&it.command.job, it.dispatch, Position::before(0), 1)
+                .runs_alone
+        };
         if dispatches.clone().any(is_alone) {
             assert_eq!((dispatches.count(), self.unretired), (1, 0));
         }

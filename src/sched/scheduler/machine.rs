@@ -198,7 +198,7 @@ impl<E: Executor> Scheduler<E> {
             runs_alone,
             awaits_forecast,
             ..
-        } = executor.constraints(job, dispatch);
+        } = executor.constraints(job, dispatch, self.next, self.most_dispatches());
         let ahead = self.in_flight.back().map(|it| &it.batch);
         if (runs_alone || awaits_forecast) && ahead.is_some() || !executor.begin_batch(job, ahead) {
             return None;
@@ -240,15 +240,18 @@ impl<E: Executor> Scheduler<E> {
         Some(Action::Continue)
     }
 
-    /// Encodes as many steps from `next` on as can go together, and gives the position after them.
-    fn fill_batch(&mut self, executor: &mut E, slices: &mut Vec<Position>) -> Position {
-        let mut room = match (self.flow, &self.slicer) {
+    fn most_dispatches(&self) -> usize {
+        match (self.flow, &self.slicer) {
             // The shortest residency list is the likeliest to fit.
             (Flow::BackingOff { .. }, _) => 1,
             (_, Some(slicer)) => slicer.most_dispatches(),
             (_, None) => usize::MAX,
-        };
-        let (mut at, mut is_observed) = (self.next, false);
+        }
+    }
+
+    /// Encodes as many steps from `next` on as can go together, and gives the position after them.
+    fn fill_batch(&mut self, executor: &mut E, slices: &mut Vec<Position>) -> Position {
+        let (mut at, mut room, mut is_observed) = (self.next, self.most_dispatches(), false);
         // How long the work since the last gate may take, or with no gates, since the first
         // observed event. If the batch ahead skips work, all of this one must be skipped too.
         let mut unwatched = match self.in_flight.back() {
@@ -257,22 +260,17 @@ impl<E: Executor> Scheduler<E> {
         };
         while room > 0 && self.prepare(executor, at.step).is_ok() {
             let ((step, command), is_first) = (self.backlog.step(at.step), slices.is_empty());
-            if !is_first && step.is_first && self.wait_targets.contains(&step.command) {
+            let starts_command = step.is_first && !at.is_within_a_step();
+            if !is_first && starts_command && self.wait_targets.contains(&step.command) {
                 break;
             }
             match &step.work {
                 Work::Marker | Work::Await(_) | Work::Trailing(_) => at.step += 1,
                 Work::Host(_) | Work::Fail(_) => break,
                 Work::Dispatch(dispatch) => {
-                    let constraints = executor.constraints(&command.job, dispatch);
-                    let (forecast, slicer) = (constraints.forecast, self.slicer.as_ref());
-                    let is_gated = slicer.is_some()
-                        && unwatched.saturating_add(forecast.unwrap_or_default())
-                            > LONGEST_UNWATCHED;
-                    if is_gated {
-                        unwatched = Duration::ZERO;
-                    }
-                    unwatched = unwatched.saturating_add(forecast.unwrap_or(Duration::MAX));
+                    let (job, slicer) = (&command.job, self.slicer.as_ref());
+                    let constraints = executor.constraints(job, dispatch, at, room);
+                    let protection = Protection::of(slicer, constraints.forecast, &mut unwatched);
                     // No event completes before its batch, and the host might be waiting for one
                     // before it answers this kernel.
                     let holds_up_an_event = is_observed
@@ -288,18 +286,22 @@ impl<E: Executor> Scheduler<E> {
                     if slicer.is_none() && !is_observed {
                         unwatched = Duration::ZERO;
                     }
-                    let slicer = slicer.filter(|_| forecast.is_none());
-                    let protection = Protection { is_gated, slicer };
-                    match executor.encode(&command.job, dispatch, at, protection, slices) {
+                    match executor.encode(job, dispatch, at, room, protection, slices) {
                         Some(reached) => at = reached,
                         None => break,
                     }
-                    let is_last =
-                        constraints.runs_alone || constraints.ends_batch || at.is_within_a_step();
-                    room = if is_last { 0 } else { room - 1 };
+                    let is_last = constraints.runs_alone
+                        || constraints.ends_batch
+                        || at.is_within_a_dispatch();
+                    room = if is_last {
+                        0
+                    } else {
+                        room - 1 - constraints.further_dispatches
+                    };
                 }
             }
-            is_observed |= command.event.as_ref().is_some_and(|it| it.is_observed());
+            is_observed |=
+                !at.is_within_a_step() && command.event.as_ref().is_some_and(|it| it.is_observed());
         }
         at
     }
@@ -364,7 +366,9 @@ impl<E: Executor> Scheduler<E> {
             let slices = &it.slices[..it.started(executor)];
             started.extend(self.backlog.dispatches_of(slices, it.end));
         }
-        started.dedup_by(|one, other| std::ptr::eq(one.step, other.step));
+        started.dedup_by(|one, other| {
+            std::ptr::eq(one.step, other.step) && one.members == other.members
+        });
         started
     }
 

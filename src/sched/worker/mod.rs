@@ -146,18 +146,23 @@ impl Worker {
         &self.0.pool
     }
 
-    /// For a thread of the application's, which is held back if it is far ahead of the GPU.
-    pub fn enqueue(&self, command: Command<Job>) {
+    /// For a thread of the application's, which is held back if it is far ahead of the GPU. No
+    /// other command comes between these.
+    pub fn enqueue(&self, commands: impl IntoIterator<Item = Command<Job>>) {
         let mut state = self.0.state.lock();
-        let lent = self.0.unsettled_loan(&mut state);
-        self.0.push(&mut state, command, lent);
+        let mut lent = self.0.unsettled_loan(&mut state);
+        for command in commands {
+            self.0.push(&mut state, command, lent.take());
+        }
         self.0.hold_back(state);
     }
 
-    /// For a command that has been held back already, or whose event is awaited. It never blocks.
-    pub fn enqueue_and_flush(&self, command: Command<Job>) {
+    /// For commands that have been held back already, or whose events are awaited. It never blocks.
+    pub fn enqueue_and_flush(&self, commands: impl IntoIterator<Item = Command<Job>>) {
         let mut state = self.0.state.lock();
-        self.0.push(&mut state, command, None);
+        for command in commands {
+            self.0.push(&mut state, command, None);
+        }
         state.hurried_until = state.enqueued;
         self.0.flush(&mut state);
     }

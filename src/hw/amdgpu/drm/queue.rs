@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::time::{ClockId, clock_getres};
+use smallvec::SmallVec;
 
 use super::node::{GemHandle, Node};
 use super::uapi;
@@ -21,6 +22,9 @@ use crate::os::{Error, HostPages, clock};
 const FOREVER: u64 = u64::MAX;
 /// GCVM_L2_PROTECTION_FAULT_STATUS.RW
 const FAULT_WAS_WRITE: u32 = 1 << 18;
+
+/// Room for the chunks of a submission that has one indirect buffer.
+type Few<T> = SmallVec<[T; 3]>;
 
 pub struct DrmQueue {
     node: Arc<Node>,
@@ -162,26 +166,28 @@ impl HwQueue for Lease<DrmQueue> {
             bo_info_ptr: address_of(self.list.as_slice()),
             ..Default::default()
         };
-        let commands = uapi::ChunkIb {
-            va_start: submission.commands.0,
-            ib_bytes: size_of_val(submission.packets) as u32,
+        // A compute ring takes 125 in one job (amdgpu_ring_max_ibs).
+        let buffers = submission.buffers().map(|(start, dwords)| uapi::ChunkIb {
+            va_start: start.0,
+            ib_bytes: 4 * dwords as u32,
             ip_type: uapi::HW_IP_COMPUTE,
             ..Default::default()
-        };
+        });
+        let buffers = Few::from_iter(buffers);
         let user_fence = uapi::ChunkFence {
             handle: self.fence_object.number,
             offset: 0,
         };
-        let chunks = [
+        let mut chunks = Few::from_iter([
             chunk(uapi::CHUNK_ID_FENCE, &user_fence),
             chunk(uapi::CHUNK_ID_BO_HANDLES, &list),
-            chunk(uapi::CHUNK_ID_IB, &commands),
-        ];
-        let chunk_addresses = chunks.each_ref().map(address_of);
+        ]);
+        chunks.extend(buffers.iter().map(|it| chunk(uapi::CHUNK_ID_IB, it)));
+        let chunk_addresses = Few::from_iter(chunks.iter().map(address_of));
         let request = uapi::Cs {
             ctx_id: self.context_id,
             num_chunks: chunks.len() as u32,
-            chunks: address_of(&chunk_addresses),
+            chunks: address_of(chunk_addresses.as_slice()),
             ..Default::default()
         };
         // SAFETY: the kernel only reads these locals, and only during the call.

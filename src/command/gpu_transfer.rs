@@ -1,7 +1,7 @@
 //! A copy or a fill that the GPU does.
 
+use super::{Dispatch, MemoryAt, Transfer, TransferKind};
 use crate::cmdstream::pm4::SmallTransfer;
-use crate::command::{Dispatch, MemoryAt, Transfer, TransferKind};
 use crate::hw::GpuAddress;
 use crate::mm::Heap;
 
