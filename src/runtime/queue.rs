@@ -10,7 +10,7 @@ use crate::command::{Op, OpPool};
 use crate::error::Result;
 use crate::mm::DeviceIndex;
 use crate::os::clock;
-use crate::sched::{Annotation, Awaited, CallObserver, Command, Event, Order, is_brief};
+use crate::sched::{Annotation, Awaited, CallObserver, Command, Event, Job, Order, is_brief};
 use crate::trace::Stack;
 
 pub struct Queue {

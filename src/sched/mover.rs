@@ -146,7 +146,7 @@ impl Mover {
     /// Returns when all have ended.
     fn run(&self, jobs: Vec<Option<(Arc<CopyQueue>, Job)>>) -> Result<()> {
         let start = |(queue, mut job): (Arc<CopyQueue>, Job)| {
-            job.annotation = self.group.observer.enqueued(&job, queue.worker.timeline());
+            job.annotation = self.group.observer.enqueued(&job, None);
             let event = Event::queued(0, false);
             (queue.worker).enqueue_and_flush([Command::new(job, Vec::new(), Some(event.clone()))]);
             event

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use opencl_sys::{CL_COMMAND_BARRIER, CL_COMMAND_COMMAND_BUFFER_KHR, cl_command_type};
 
 use super::command::{Content, Form, Needs, Recorded, RecordedLaunch};
-use super::plan::{Part, plan};
+use super::plan::{Part, dissolve_around, plan};
 use crate::command::{Op, OpPool};
 use crate::error::{Result, ensure};
 use crate::mm::DeviceIndex;
@@ -134,11 +134,11 @@ impl Recording {
             let old = mem::replace(&mut self.commands[index], command);
             self.lacking_arguments -= usize::from(old.lacks_arguments());
             // Until the first replay there is nothing encoded to keep.
-            self.are_parts_stale |=
-                self.replays == 0 || self.updated.insert(index, self.replays).is_none();
+            if self.replays == 0 || self.updated.insert(index, self.replays).is_none() {
+                self.are_parts_stale = true;
+                dissolve_around(index, &mut self.parts);
+            }
         }
-        // The old memory goes now, and not at the next replay.
-        self.plan();
         Ok(())
     }
 

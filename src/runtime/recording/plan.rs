@@ -75,6 +75,19 @@ pub(super) fn plan(
     parts
 }
 
+/// Lets go of the section that has this command, and so of the memory that it had. The parts must be
+/// planned anew.
+pub(super) fn dissolve_around(command: usize, parts: &mut [Part]) {
+    let start_of = |part: &Part| match part {
+        Part::Alone(index) => *index,
+        Part::Joined(joined) => joined.commands.start,
+    };
+    let earlier = parts.partition_point(|it| start_of(it) <= command);
+    if let Some(part) = parts[..earlier].last_mut() {
+        *part = Part::Alone(start_of(part));
+    }
+}
+
 fn members_of(
     commands: &[Recorded],
     range: Range<usize>,
