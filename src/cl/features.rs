@@ -6,8 +6,8 @@
 use opencl_sys::make_version;
 
 use super::api::{buffer_commands, command_buffer, image_commands, mutable_dispatch, rect};
-use super::api::{kernel, kernel_info, launch, platform, program, svm};
-use super::ffi::boundary::{Create, Query, Record, Status, wrap};
+use super::api::{kernel, kernel_info, launch, platform, program, svm, unified_svm, usm};
+use super::ffi::boundary::{Command, Create, Query, Record, Status, wrap};
 use crate::hw::{Gpu, Textures};
 use crate::os::SETTINGS;
 use crate::runtime::{Feature, FeatureKind};
@@ -37,6 +37,24 @@ pub static FEATURES: &[Feature] = &[
     intel_sub_groups("cl_intel_subgroups_char"),
     intel_sub_groups("cl_intel_subgroups_long"),
     intel_sub_groups("cl_intel_subgroups_short"),
+    Feature {
+        version: make_version(1, 2, 0),
+        functions: functions! {
+            "clHostMemAllocINTEL": Create, usm::clHostMemAllocINTEL;
+            "clDeviceMemAllocINTEL": Create, usm::clDeviceMemAllocINTEL;
+            "clSharedMemAllocINTEL": Create, usm::clSharedMemAllocINTEL;
+            "clMemFreeINTEL": Status, usm::clMemFreeINTEL;
+            "clMemBlockingFreeINTEL": Status, usm::clMemBlockingFreeINTEL;
+            "clGetMemAllocInfoINTEL": Query, usm::clGetMemAllocInfoINTEL;
+            "clSetKernelArgMemPointerINTEL": Status, kernel::clSetKernelArgMemPointerINTEL;
+            "clEnqueueMemFillINTEL": Command, usm::clEnqueueMemFillINTEL;
+            "clEnqueueMemsetINTEL": Command, usm::clEnqueueMemsetINTEL;
+            "clEnqueueMemcpyINTEL": Command, usm::clEnqueueMemcpyINTEL;
+            "clEnqueueMigrateMemINTEL": Command, usm::clEnqueueMigrateMemINTEL;
+            "clEnqueueMemAdviseINTEL": Command, usm::clEnqueueMemAdviseINTEL;
+        },
+        ..extension("cl_intel_unified_shared_memory")
+    },
     with_images(extension("cl_khr_3d_image_writes")),
     extension("cl_khr_byte_addressable_store"),
     Feature {
@@ -129,6 +147,17 @@ pub static FEATURES: &[Feature] = &[
             "clGetKernelSuggestedLocalWorkSizeKHR": Status, launch::clGetKernelSuggestedLocalWorkSize;
         },
         ..extension("cl_khr_suggested_local_work_size")
+    },
+    Feature {
+        // A version below 1 marks it as provisional.
+        version: make_version(0, 9, 0),
+        functions: functions! {
+            "clSVMAllocWithPropertiesKHR": Create, unified_svm::clSVMAllocWithPropertiesKHR;
+            "clSVMFreeWithPropertiesKHR": Status, unified_svm::clSVMFreeWithPropertiesKHR;
+            "clGetSVMPointerInfoKHR": Query, unified_svm::clGetSVMPointerInfoKHR;
+            "clGetSVMSuggestedTypeIndexKHR": Status, unified_svm::clGetSVMSuggestedTypeIndexKHR;
+        },
+        ..extension("cl_khr_unified_svm")
     },
     Feature {
         condition: Some(has_pci_address),

@@ -16,6 +16,8 @@ mod ffi;
 mod icd;
 mod objects;
 mod record;
+mod svm_label;
+mod svm_types;
 mod table;
 
 pub use features::FEATURES;

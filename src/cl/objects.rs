@@ -7,7 +7,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::*;
 
 use super::ffi::args::Properties;
-use super::ffi::handle::{self, Ref, WeakRef, kinds};
+use super::ffi::handle::{self, Handle, Ref, WeakRef, kinds};
 use crate::cmdstream::image;
 use crate::error::{Result, ensure, error};
 use crate::hw::Textures;
@@ -97,6 +97,12 @@ impl Context {
             .indices()
             .find(|&index| self.devices[index] == *device))
         .ok_or_else(|| error!(CL_INVALID_DEVICE, "the device is not in the context"))
+    }
+
+    /// `None` for NULL.
+    pub fn optional_index_of(&self, device: &Handle<Device>) -> Result<Option<DeviceIndex>> {
+        let index = (!device.is_null()).then(|| self.index_of(&*device.borrow()?));
+        index.transpose()
     }
 
     /// Those of the first device that has images, for which new images are laid out.

@@ -12,7 +12,7 @@ use crate::cmdstream::pm4::ScratchLayout;
 use crate::compiler::{Arg, ArgKind, AtomicsMemory, KernelInfo};
 use crate::error::{Result, ensure, error};
 use crate::hw::{Family, Gpu, GpuAddress};
-use crate::mm::{Allocation, MemoryRef, Reason, SetSnapshot};
+use crate::mm::{Allocation, MemoryRef, Reason, SetSnapshot, UsmKinds};
 
 pub struct Dispatch {
     pub code: KernelCode,
@@ -21,8 +21,12 @@ pub struct Dispatch {
     pub lds_bytes: u32,
     pub scratch: Option<ScratchLayout>,
     pub sets: PointerSets,
+    /// The kinds of USM of which it may reach any allocation. Its job holds them.
+    pub indirect: UsmKinds,
     pub system_svm: SystemSvm,
-    /// It may have memory through which it could wait for the host.
+    /// It may have memory that the host can use at the same time, with atomics.
+    pub shares_with_host: bool,
+    /// It could also wait for the host through that memory.
     pub may_await_host: bool,
     pub atomics_memory: AtomicsMemory,
     /// It is a copy or a fill of the driver's, not a kernel of the application's.
@@ -45,6 +49,8 @@ pub struct Checks {
 pub struct PointerSets {
     /// CL_KERNEL_EXEC_INFO_SVM_PTRS
     pub svm: Option<SetSnapshot>,
+    /// CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL
+    pub usm: Option<SetSnapshot>,
     /// CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT
     pub buffers: Option<SetSnapshot>,
     /// All of the context's SVM, under RESCL_RESIDENCY=all.
@@ -68,6 +74,8 @@ pub struct Arguments {
     /// The kernel argument segment, up to the hidden arguments.
     pub(super) kernarg: Vec<u8>,
     pub uses: Vec<MemoryUse>,
+    /// A pointer that was set as USM is in no allocation, which is no mistake until it is followed.
+    pub has_stray_pointer: bool,
     /// Of the `local` arguments, in order.
     pub local_sizes: Vec<u32>,
     lds_end: u64,
@@ -97,6 +105,7 @@ impl Arguments {
     /// Makes them this kernel's, with all values zero.
     pub fn reset(&mut self, info: &KernelInfo) {
         self.uses.clear();
+        self.has_stray_pointer = false;
         self.local_sizes.clear();
         self.descriptors.clear();
         self.kernarg.clear();
@@ -166,7 +175,9 @@ impl Dispatch {
             geometry,
             lds_bytes: lds_bytes as u32,
             sets: PointerSets::default(),
+            indirect: UsmKinds::empty(),
             system_svm: SystemSvm::default(),
+            shares_with_host: false,
             may_await_host: false,
             atomics_memory: AtomicsMemory::default(),
             is_blit: false,
@@ -228,12 +239,48 @@ impl Dispatch {
 
     /// Says what it may touch beyond its arguments.
     #[inline]
-    pub fn set_reach(&mut self, sets: PointerSets, system_svm: SystemSvm) {
-        self.may_await_host = (system_svm.is_allowed && self.code.info().reaches_beyond_arguments)
-            || system_svm.is_needed
+    pub fn set_reach(
+        &mut self,
+        sets: PointerSets,
+        indirect: UsmKinds,
+        system_svm: SystemSvm,
+        gpu: &Gpu,
+    ) {
+        let info = self.code.info();
+        let named = || self.arguments.uses.iter().map(|it| it.memory.allocation());
+        // SYCL asks for indirect access for every kernel, and most follow only their arguments.
+        let follows_pointers = info.reaches_beyond_arguments || self.arguments.has_stray_pointer;
+        self.indirect = if follows_pointers {
+            indirect
+        } else {
+            UsmKinds::empty()
+        };
+        let may_use_system = system_svm.is_allowed && info.reaches_beyond_arguments;
+        let is_asked_for = system_svm.is_needed
+            || may_use_system && indirect.is_empty()
             || sets.iter().any(|(set, _)| set.has_atomics)
-            || (self.arguments.uses.iter()).any(|it| it.memory.allocation().has_atomics());
+            || named().any(|it| it.has_atomics());
+        // USM is coherent without being asked to be, so there the kernel's code decides.
+        let has_coherent_usm = || {
+            self.indirect.intersects(UsmKinds::HOST | UsmKinds::SHARED)
+                || sets.iter().any(|(set, _)| set.has_coherent_memory)
+                || named().any(|it| it.block().is_coherent)
+        };
+        self.shares_with_host =
+            is_asked_for || may_use_system || gpu.host_atomics && has_coherent_usm();
+        self.may_await_host = is_asked_for || self.shares_with_host && info.may_poll;
         (self.sets, self.system_svm) = (sets, system_svm);
+    }
+
+    /// Whether it may touch memory that neither its arguments nor its sets name.
+    #[inline]
+    pub fn reach_is_unknown(&self) -> bool {
+        !self.indirect.is_empty() || self.may_await_host || self.may_use_system_svm()
+    }
+
+    #[inline]
+    pub fn may_use_system_svm(&self) -> bool {
+        self.system_svm.is_allowed && self.code.info().reaches_beyond_arguments
     }
 }
 
@@ -244,13 +291,14 @@ impl PointerSets {
 
     /// Those that the application gave.
     pub fn declared(&self) -> impl Iterator<Item = &SetSnapshot> {
-        self.svm.iter().chain(&self.buffers)
+        self.svm.iter().chain(&self.usm).chain(&self.buffers)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&SetSnapshot, Reason)> {
         let (declared, all) = (Reason::ExecInfo, Reason::Everything);
         let sets = [
             (&self.svm, declared),
+            (&self.usm, declared),
             (&self.buffers, declared),
             (&self.everything, all),
         ];

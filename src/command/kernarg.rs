@@ -96,7 +96,7 @@ impl Dispatch {
     pub fn choose_atomics(&mut self, gpu: &Gpu) {
         // Linux maps system SVM uncached, also where it is the memory of a host-pointer buffer.
         let is_system = |it: &MemoryUse| it.memory.allocation().block().heap == Heap::SystemSvm;
-        let is_shared = self.may_await_host
+        let is_shared = self.shares_with_host
             || self.arguments.uses.iter().any(is_system)
             || (self.sets.buffers.is_some() && self.system_svm.is_denied);
         self.atomics_memory = match (is_shared, gpu.integrated) {

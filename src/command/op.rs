@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Dispatch, MemoryAt, MemoryUse, PointerSets, SectionRun, Transfer};
 use crate::hw::{GpuAddress, Prefetch, Rows};
-use crate::mm::MemoryRef;
+use crate::mm::{MemoryRef, UsmKinds};
 use crate::trace::Stack;
 
 // It is only ever in an `Arc`.
@@ -32,8 +32,9 @@ pub enum Op {
 /// Memory that is wanted near the queue's GPU, or near the host.
 pub struct Migration {
     pub to: Prefetch,
-    pub movable: Vec<MemoryRef>,
-    /// Ranges of system SVM, which Linux moves.
+    /// What is movable, and the shared USM that `system` has ranges of.
+    pub memory: Vec<MemoryRef>,
+    /// Ranges of system SVM and shared USM, which Linux moves.
     pub system: Vec<Range<u64>>,
 }
 
@@ -53,7 +54,7 @@ impl Op {
             Self::Dispatch(_) | Self::Section(_) => {}
             Self::Transfer(it) => sides = [it.memory().next(), it.memory().nth(1)],
             Self::Map { start, .. } | Self::Unmap(start) => sides[0] = Some(start),
-            Self::Migrate(migration) => whole = &migration.movable,
+            Self::Migrate(migration) => whole = &migration.memory,
             Self::Nothing | Self::FreeSvm(..) | Self::Callback(_) => {}
         }
         let sides = sides.into_iter().flatten().map(|at| &at.memory);
@@ -86,6 +87,27 @@ impl Op {
             Self::Section(run) => run.section.may_await_host,
             _ => false,
         }
+    }
+
+    /// The kinds of USM of which it may reach any allocation.
+    #[inline]
+    pub fn indirect_access(&self) -> UsmKinds {
+        match self {
+            Self::Dispatch(dispatch) => dispatch.indirect,
+            Self::Section(run) => run.section.indirect,
+            _ => UsmKinds::empty(),
+        }
+    }
+
+    /// Indirect access does not count, since the CPU never copies USM out of its turn.
+    pub fn may_touch_any_host_memory(&self) -> bool {
+        !self.sets().iter().all(PointerSets::is_empty)
+            || match self {
+                Self::Dispatch(dispatch) => dispatch.may_use_system_svm(),
+                Self::Section(run) => run.section.may_use_system_svm,
+                _ => false,
+            }
+            || self.may_await_host()
     }
 
     pub fn as_dispatch(&self) -> Option<&Dispatch> {

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::{Blit, Dispatch, MemoryUse, Operand, PointerSets, Transfer};
 use crate::cmdstream::pm4::ScratchLayout;
 use crate::hw::Gpu;
-use crate::mm::{Block, Reason};
+use crate::mm::{Block, Reason, UsmKinds};
 use crate::os::sync::Mutex;
 
 /// A recorded command, as the GPU would run it.
@@ -39,6 +39,9 @@ pub struct Section {
     pub blocks: Vec<(Arc<Block>, Reason)>,
     pub system_bytes: u64,
     pub may_await_host: bool,
+    pub may_use_system_svm: bool,
+    /// Each replay holds what USM of these kinds there is by then.
+    pub indirect: UsmKinds,
     pub has_blits: bool,
     /// The members that name SVM of which the host may have the valid copy.
     pub mappable: Vec<usize>,
@@ -95,6 +98,8 @@ impl Section {
             system_bytes: blocks.iter().map(|(it, _)| it.system_bytes()).sum(),
             blocks,
             may_await_host: dispatches().any(|it| it.may_await_host),
+            may_use_system_svm: dispatches().any(Dispatch::may_use_system_svm),
+            indirect: dispatches().fold(UsmKinds::empty(), |all, it| all | it.indirect),
             has_blits: dispatches().any(|it| it.is_blit),
             widest: indices.clone().max_by_key(width).unwrap_or(0),
             mappable: (indices.filter(|&it| members[it].prepared.is_mappable())).collect(),

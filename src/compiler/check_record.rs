@@ -234,7 +234,8 @@ pub struct Launch {
     pub barrier_words: u32,
     pub tallies: u64,
     pub reports: u64,
-    pub sets: [Table; 3],
+    /// The launch's four sets, and then the two tables of the USM that it may reach indirectly.
+    pub sets: [Table; 6],
     pub pools: Table,
     pub slots: Table,
     /// The addresses that are the driver's, and so no system memory.
@@ -244,10 +245,9 @@ pub struct Launch {
     pub local_cells: u64,
     pub synchronisation: u64,
     pub wave_size: u64,
-    pub padding: [u64; 2],
     pub system: Entry,
     /// The program's variables.
     pub image: Entry,
 }
 
-const _: () = assert!(size_of::<Launch>() == 256);
+const _: () = assert!(size_of::<Launch>() == 288);

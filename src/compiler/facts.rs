@@ -29,6 +29,9 @@ pub(super) struct KernelFacts {
     /// Older binaries lack it.
     #[serde(default)]
     pub accesses: Option<Accesses>,
+    /// Likewise.
+    #[serde(default)]
+    pub polls: Option<bool>,
 }
 
 /// What a kernel does through each argument itself, and through other pointers.
@@ -68,6 +71,7 @@ impl Facts {
                 },
                 written: those(&|arg| arg.may_write),
                 reaches_beyond_arguments: kernel.reaches_beyond_arguments,
+                polls: Some(kernel.may_poll),
                 accesses: Some(Accesses {
                     read: those(&|arg| arg.is_read),
                     written: those(&|arg| arg.is_written),
@@ -84,6 +88,8 @@ impl Facts {
             return;
         };
         kernel.reaches_beyond_arguments = facts.reaches_beyond_arguments;
+        kernel.may_poll =
+            (facts.polls).unwrap_or(facts.bounds.is_none() && facts.loops_follow.is_none());
         kernel.writes_beyond_arguments = (facts.accesses.as_ref())
             .map_or(facts.reaches_beyond_arguments, |it| {
                 it.writes_beyond_arguments

@@ -41,6 +41,8 @@ pub struct KernelInfo {
     pub reaches_beyond_arguments: bool,
     /// It may write through such a pointer.
     pub writes_beyond_arguments: bool,
+    /// It may loop until it sees a write that the host makes while it runs.
+    pub may_poll: bool,
 }
 
 /// How long a kernel can run.

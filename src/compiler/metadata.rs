@@ -193,6 +193,7 @@ impl KernelNote {
             runtime: Runtime::Unknown,
             reaches_beyond_arguments: true,
             writes_beyond_arguments: true,
+            may_poll: true,
         })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::output::{Counter, RECORDER};
-use crate::mm::{Allocation, MemoryKind};
+use crate::mm::{Allocation, MemoryKind, UsmKinds};
 use crate::trace::finding::Subject;
 use crate::trace::{Record, Stack, record};
 
@@ -57,7 +57,20 @@ pub fn recorded_kind(kind: MemoryKind) -> record::MemoryKind {
         MemoryKind::CoarseSvm => record::MemoryKind::CoarseSvm,
         MemoryKind::FineSvm | MemoryKind::AtomicSvm => record::MemoryKind::FineSvm,
         MemoryKind::Buffer | MemoryKind::HostBuffer => record::MemoryKind::Buffer,
+        MemoryKind::HostUsm => record::MemoryKind::HostUsm,
+        MemoryKind::DeviceUsm(_) => record::MemoryKind::DeviceUsm,
+        MemoryKind::SharedUsm => record::MemoryKind::SharedUsm,
     }
+}
+
+pub fn recorded_kinds(kinds: UsmKinds) -> Vec<record::MemoryKind> {
+    let all = [
+        MemoryKind::HostUsm,
+        MemoryKind::DeviceUsm(0),
+        MemoryKind::SharedUsm,
+    ];
+    let among = all.into_iter().filter(|it| kinds.contains(it.usm_kind()));
+    among.map(recorded_kind).collect()
 }
 
 /// If the debugger keeps nothing about it, its address serves.

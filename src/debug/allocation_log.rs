@@ -30,7 +30,7 @@ impl AllocationLog {
     pub fn remove(&mut self, allocation: &Allocation) {
         self.live.remove(&id_of(allocation));
         // The address is the application's own, and stays valid as a system pointer.
-        if allocation.block().heap == Heap::SystemSvm {
+        if allocation.block().heap == Heap::SystemSvm && allocation.kind().is_none() {
             return;
         }
         if self.order.len() == FREES_REMEMBERED

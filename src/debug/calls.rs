@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use opencl_sys::*;
 
 use super::leaks;
-use super::notes::{JobNotes, SetNotes, culprit_of};
+use super::notes::{JobNotes, OnDrop, SetNotes, culprit_of};
 use super::order::{Identity, Node, OrderCheck};
 use super::output::Counter;
 use super::tracer::Tracer;
@@ -43,14 +43,6 @@ impl EventNotes {
 
     fn of(event: &Event) -> Option<&Self> {
         event.annotation.get()?.downcast_ref()
-    }
-}
-
-struct OnDrop<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        (self.0)();
     }
 }
 
@@ -227,6 +219,10 @@ fn function_of(kind: cl_command_type) -> &'static str {
         CL_COMMAND_SVM_UNMAP => "clEnqueueSVMUnmap",
         CL_COMMAND_SVM_MIGRATE_MEM => "clEnqueueSVMMigrateMem",
         CL_COMMAND_COMMAND_BUFFER_KHR => "clEnqueueCommandBufferKHR",
+        CL_COMMAND_MEMCPY_INTEL => "clEnqueueMemcpyINTEL",
+        CL_COMMAND_MEMFILL_INTEL => "clEnqueueMemFillINTEL",
+        CL_COMMAND_MIGRATEMEM_INTEL => "clEnqueueMigrateMemINTEL",
+        CL_COMMAND_MEMADVISE_INTEL => "clEnqueueMemAdviseINTEL",
         _ => "a command",
     }
 }

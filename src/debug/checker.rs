@@ -11,13 +11,35 @@ use super::kernel::KernelChecks;
 use super::output::SINK;
 use super::visibility::Visibility;
 use crate::hw::{Gpu, GpuAddress};
-use crate::mm::{Allocation, PerDevice};
+use crate::mm::{Allocation, MemoryKind, PerDevice};
 use crate::os::sync::Mutex;
 use crate::trace::finding::{Access, Culprit, Kind, Subject};
 use crate::trace::{Finding, Stack};
 
 /// Enough to come near Linux's default of 65,530 mappings.
 const MANY_ALLOCATIONS: usize = 10_000;
+
+/// A call that frees memory by its address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Free {
+    Svm,
+    Usm,
+    BlockingUsm,
+}
+
+impl Free {
+    pub fn takes(self, allocation: &Allocation) -> bool {
+        self == Self::Svm || allocation.kind().is_some_and(MemoryKind::is_usm)
+    }
+
+    fn usm_function(self) -> Option<&'static str> {
+        match self {
+            Self::Svm => None,
+            Self::Usm => Some("clMemFreeINTEL"),
+            Self::BlockingUsm => Some("clMemBlockingFreeINTEL"),
+        }
+    }
+}
 
 pub struct Checker {
     pub allocations: Mutex<AllocationLog>,
@@ -43,6 +65,7 @@ impl Checker {
         canary::paint(allocation);
         self.host.allocated(allocation);
         self.allocations.lock().add(allocation);
+        self.kernels.allocated(allocation);
         (self.visibility.iter()).for_each(|device| device.lock().add(allocation));
     }
 
@@ -78,10 +101,15 @@ impl Checker {
         &self,
         address: GpuAddress,
         found: Option<&(Arc<Allocation>, usize)>,
+        free: Free,
         call: &Stack,
     ) {
         let (kind, subject, launches) = match found {
-            Some((allocation, 0)) => match self.in_use.users_of(allocation) {
+            Some((allocation, 0)) if free.takes(allocation) => match self
+                .in_use
+                .users_of(allocation)
+                .filter(|_| free != Free::BlockingUsm)
+            {
                 Some(launches) => (Kind::FreeInUse, Some(subject_of(allocation)), launches),
                 None => return,
             },
@@ -94,6 +122,7 @@ impl Checker {
         SINK.report(Finding {
             launches,
             address: Some(address.0),
+            command: (free.usm_function().filter(|_| kind == Kind::InvalidFree)).map(Into::into),
             allocations: Vec::from_iter(subject),
             call: call.clone(),
             ..Finding::new(kind)

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::allocation_info::{AllocationInfo, id_of, recorded_kind};
+use super::allocation_info::{AllocationInfo, id_of, recorded_kind, recorded_kinds};
 use super::calls::Calls;
-use super::checker::Checker;
+use super::checker::{Checker, Free};
 use super::diagnosis::explain_loss;
 use super::launch_checks;
 use super::notes::{JobNotes, SetNotes, culprit_of};
@@ -76,6 +76,23 @@ impl Debugger {
         }
         self.calls.freed(allocation);
     }
+
+    /// Until the result is dropped, launches with indirect access may still use the memory.
+    fn freeing(
+        &self,
+        memory: &MemoryManager,
+        address: GpuAddress,
+        free: Free,
+        call: Stack,
+    ) -> Option<Annotation> {
+        let found = memory.svm.containing(address);
+        if let Some(checker) = &self.checker {
+            checker.check_free(address, found.as_ref(), free, &call);
+        }
+        let (allocation, _) = found.filter(|(it, offset)| *offset == 0 && free.takes(it))?;
+        self.freed(&allocation, call);
+        Some(self.checker.as_ref()?.kernels.withdrawal_of(&allocation))
+    }
 }
 
 fn annotate(set: &Arc<PointerSet>, call: &Stack) -> record::PointerSet {
@@ -129,13 +146,17 @@ impl Observer for Debugger {
 
     fn freeing_svm(&self, memory: &MemoryManager, address: GpuAddress, call: Option<&Stack>) {
         let call = call.cloned().unwrap_or_else(Stack::capture);
-        let found = memory.svm.containing(address);
-        if let Some(checker) = &self.checker {
-            checker.check_free(address, found.as_ref(), &call);
-        }
-        if let Some((allocation, 0)) = found {
-            self.freed(&allocation, call);
-        }
+        self.freeing(memory, address, Free::Svm, call);
+    }
+
+    fn freeing_usm(
+        &self,
+        memory: &MemoryManager,
+        address: GpuAddress,
+        waits: bool,
+    ) -> Option<Annotation> {
+        let free = if waits { Free::BlockingUsm } else { Free::Usm };
+        self.freeing(memory, address, free, Stack::capture())
     }
 
     fn buffer_released(&self, allocation: &Allocation) {
@@ -170,6 +191,8 @@ impl Observer for Debugger {
         let value = match value {
             ExecInfo::SvmPointers(set) => ExecInfoValue::SvmPointers(annotate(set, &call)),
             ExecInfo::DevicePointers(set) => ExecInfoValue::DevicePointers(annotate(set, &call)),
+            ExecInfo::UsmPointers(set) => ExecInfoValue::UsmPointers(annotate(set, &call)),
+            ExecInfo::IndirectAccess(kinds) => ExecInfoValue::IndirectAccess(recorded_kinds(kinds)),
             ExecInfo::UsesSystemSvm(uses) => ExecInfoValue::FineGrainSystem(uses),
         };
         if let Some(tracer) = &self.tracer {

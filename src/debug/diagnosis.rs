@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use super::allocation_info::{id_of, recorded_kind, subject_of};
 use super::checker::Checker;
-use super::notes::{JobNotes, culprit_of, pointers_of, reached_by};
+use super::notes::{JobNotes, culprit_of, is_within, pointers_of, reached_by, scope_of};
 use super::output::SINK;
 use crate::command::Dispatch;
 use crate::compiler::ArgKind;
 use crate::hw::{DeviceLost, GPU_PAGE};
-use crate::mm::{Allocation, DeviceIndex, MemoryManager};
+use crate::mm::{Allocation, DeviceIndex, MemoryManager, UsmKinds};
 use crate::os::process_memory::{NULL_RANGE, Protection, protection_of};
 use crate::sched::{Launch, LossReport, name_kernels};
 use crate::trace::finding::{Access, Kind, Subject};
@@ -149,7 +149,8 @@ fn was_told_at_enqueue(finding: &Finding, dispatch: &Dispatch) -> bool {
     let (Kind::UseAfterFree, [freed]) = (finding.kind, &finding.allocations[..]) else {
         return false;
     };
-    pointers_of(dispatch).any(|(_, pointer)| pointer.wrapping_sub(freed.address) <= freed.size)
+    let is_in_it = |(_, pointer): (u32, u64)| pointer.wrapping_sub(freed.address) <= freed.size;
+    !dispatch.arguments.has_stray_pointer && pointers_of(dispatch).any(is_in_it)
 }
 
 /// The pointer arguments, and then the words of the others, as a struct may hold pointers.
@@ -242,7 +243,14 @@ impl<'a> Scene<'a> {
         if let Some(first) = inside.first() {
             let subjects = inside.iter().map(|it| subject_of(it)).collect();
             if !declared.contains(&id_of(first)) {
-                return self.finding(Kind::UndeclaredAccess, subjects);
+                let mut finding = self.finding(Kind::UndeclaredAccess, subjects);
+                let has_flag = |it: &Launch<'_>| it.dispatch.indirect.contains(UsmKinds::DEVICE);
+                if first.owner().is_some() && self.launches.iter().all(has_flag) {
+                    finding
+                        .notes
+                        .push("it is the memory of another device, which no flag helps".into());
+                }
+                return finding;
             } else if self.write && !first.block().gpu_writes {
                 return self.finding(Kind::ReadOnlyWrite, subjects);
             }
@@ -319,7 +327,16 @@ impl<'a> Scene<'a> {
                 }
             }
         }
+        ids.extend(self.within_scopes());
         ids
+    }
+
+    /// The USM that any of the launches may reach without naming it, by id.
+    fn within_scopes(&self) -> impl Iterator<Item = u64> {
+        let mut scopes = Vec::from_iter(self.launches.iter().map(|&it| scope_of(it)));
+        scopes.dedup();
+        let is_reached = move |it: &Allocation| scopes.iter().any(|&scope| is_within(scope, it));
+        (self.live.iter()).filter_map(move |(&id, it)| is_reached(it).then_some(id))
     }
 
     /// Adds the pointers that lead to the fault.
@@ -333,6 +350,7 @@ impl<'a> Scene<'a> {
         };
         let declared: HashSet<_> = reached_by(dispatch)
             .map(|it| id_of(it.allocation()))
+            .chain(self.within_scopes())
             .collect();
         let region = |subject: &Subject, standing| Region {
             id: subject.id,

@@ -68,7 +68,7 @@ pub fn unresolved_argument(
 pub fn at_enqueue(checker: &Checker, launch: Launch<'_>, call: &Stack) {
     let (sets, is_denied) = (&launch.dispatch.sets, launch.dispatch.system_svm.is_denied);
     let declared = LazyCell::new(|| Vec::from_iter(declared_by(launch.dispatch).map(|it| it.0)));
-    for (snapshot, is_svm) in [(&sets.svm, true), (&sets.buffers, false)] {
+    for (snapshot, is_svm) in [(&sets.svm, true), (&sets.usm, true), (&sets.buffers, false)] {
         let Some((snapshot, notes)) = snapshot
             .as_ref()
             .and_then(|it| Some((it, SetNotes::of(&it.set)?)))
@@ -118,7 +118,7 @@ pub fn before(
     device: DeviceIndex,
     launches: &[Launch<'_>],
 ) -> os::Result<()> {
-    checker.kernels.submitting(device, launches);
+    checker.kernels.submitting(memory, device, launches)?;
     for &launch in launches {
         (checker.visibility[device].lock()).enter(memory, device, launch)?;
         let Some(call) = call_of(launch).filter(|_| launch.dispatch.is_unchecked()) else {
@@ -149,9 +149,7 @@ pub fn after(
     };
     if !launch.dispatch.is_unchecked() {
         let explain = |found| explain_access(memory, checker, launch, found);
-        return checker
-            .kernels
-            .ended(memory, device, launch, call, &explain);
+        return checker.kernels.ended(memory, launch, call, &explain);
     }
     for (memory, _) in declared_by(launch.dispatch) {
         match has_succeeded {

@@ -10,7 +10,7 @@ use super::in_use::InUseGuard;
 use super::order::Members;
 use crate::command::Dispatch;
 use crate::compiler::ArgKind;
-use crate::mm::{MemoryRef, PointerSet, SetSnapshot};
+use crate::mm::{Allocation, MemoryRef, PointerSet, SetSnapshot, UsmScope};
 use crate::sched::{Job, Launch};
 use crate::trace::Stack;
 use crate::trace::finding::Culprit;
@@ -43,6 +43,14 @@ pub struct JobNotes {
 impl JobNotes {
     pub fn of(job: &Job) -> Option<&Self> {
         job.annotation.as_ref()?.downcast_ref()
+    }
+}
+
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
     }
 }
 
@@ -81,6 +89,17 @@ pub fn reached_by(dispatch: &Dispatch) -> impl Iterator<Item = MemoryRef> {
         .iter()
         .flat_map(SetSnapshot::members);
     declared_by(dispatch).map(|(memory, _)| memory).chain(rest)
+}
+
+/// The USM that it may reach without naming it.
+pub fn scope_of(launch: Launch<'_>) -> Option<UsmScope> {
+    let device = launch.job.usm.as_ref()?.scope.device;
+    let kinds = launch.dispatch.indirect;
+    (!kinds.is_empty()).then_some(UsmScope { kinds, device })
+}
+
+pub fn is_within(scope: Option<UsmScope>, allocation: &Allocation) -> bool {
+    (scope.zip(allocation.kind())).is_some_and(|(scope, kind)| scope.covers(kind))
 }
 
 pub fn prune_when_full<K: Eq + Hash, V>(map: &mut HashMap<K, V>, is_live: impl Fn(&V) -> bool) {

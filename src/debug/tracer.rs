@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::allocation_info::{AllocationInfo, id_of};
+use super::allocation_info::{AllocationInfo, id_of, recorded_kinds};
 use super::notes::{SetNotes, pointers_of};
 use super::output::Counter;
 use crate::command::{Dispatch, MapAccess, MemoryAt, Op, Side};
@@ -72,6 +72,7 @@ impl Tracer {
                 .filter(|_| is_imported)
                 .map(|it| it as u64),
             stack: self.recorder.stack(&info.allocated),
+            device: allocation.owner().map(|it| it.0 as u32),
         }));
     }
 
@@ -209,6 +210,7 @@ fn launch_record(launch: Launch<'_>, queue: TimelineId) -> Record {
         local: geometry.local[..dimensions].to_vec(),
         arguments: pointers_of(dispatch).map(argument).collect(),
         sets: set_ids(dispatch).collect(),
+        indirect: recorded_kinds(dispatch.indirect),
     })
 }
 
@@ -270,7 +272,7 @@ fn needs_of(launch: Launch<'_>) -> impl Iterator<Item = Need> {
             Reason::Printf => record::Reason::Printf,
             Reason::Commands => record::Reason::Commands,
             Reason::Checks => record::Reason::Driver,
-            Reason::ExecInfo | Reason::Everything => return None,
+            Reason::ExecInfo | Reason::Indirect | Reason::Everything => return None,
         };
         Some(Need::Allocation(id_of(allocation), reason))
     });
@@ -283,4 +285,9 @@ fn needs_of(launch: Launch<'_>) -> impl Iterator<Item = Need> {
     single
         .chain(set_ids(launch.dispatch).map(Need::Set))
         .chain(everything)
+        .chain(
+            recorded_kinds(launch.dispatch.indirect)
+                .into_iter()
+                .map(Need::Usm),
+        )
 }

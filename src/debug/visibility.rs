@@ -6,9 +6,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use super::allocation_info::id_of;
-use super::notes::{prune_when_full, reached_by};
+use super::notes::{is_within, prune_when_full, reached_by, scope_of};
 use crate::command::Op;
-use crate::mm::{Allocation, DeviceIndex, Heap, MemoryManager};
+use crate::mm::{Allocation, DeviceIndex, Heap, MemoryManager, UsmScope};
 use crate::os;
 use crate::sched::Launch;
 
@@ -18,7 +18,7 @@ pub struct Visibility {
     mapped: HashMap<u64, Weak<Allocation>>,
     hidden: HashMap<u64, Weak<Allocation>>,
     /// By the numbers of their jobs, each with its dispatches that have been submitted.
-    running: foldhash::HashMap<u64, (Arc<Op>, u32)>,
+    running: foldhash::HashMap<u64, (Arc<Op>, u32, Option<UsmScope>)>,
 }
 
 impl Visibility {
@@ -34,19 +34,23 @@ impl Visibility {
         device: DeviceIndex,
         launch: Launch<'_>,
     ) -> os::Result<()> {
-        let Launch { job, dispatch, .. } = launch;
+        let (Launch { job, dispatch, .. }, scope) = (launch, scope_of(launch));
         if !self.hidden.is_empty() {
-            for reached in reached_by(dispatch) {
-                let id = id_of(reached.allocation());
+            let hidden =
+                (self.hidden.values().take_while(|_| scope.is_some())).filter_map(Weak::upgrade);
+            let indirect = Vec::from_iter(hidden.filter(|it| is_within(scope, it)));
+            for reached in (reached_by(dispatch).map(|it| it.allocation().clone())).chain(indirect)
+            {
+                let id = id_of(&reached);
                 if let Some(held) = self.hidden.remove(&id) {
-                    reached.allocation().block().set_mapped(device, true)?;
+                    reached.block().set_mapped(device, true)?;
                     self.mapped.insert(id, held);
                 }
             }
         }
         self.running
             .entry(job.number)
-            .or_insert_with(|| (job.op.clone(), 0))
+            .or_insert_with(|| (job.op.clone(), 0, scope))
             .1 += 1;
         match dispatch.is_unchecked() {
             true => self.hide_the_rest(memory, device),
@@ -55,13 +59,20 @@ impl Visibility {
     }
 
     fn hide_the_rest(&mut self, memory: &MemoryManager, device: DeviceIndex) -> os::Result<()> {
-        let needed = self.running.values().flat_map(|(op, _)| {
+        let needed = self.running.values().flat_map(|(op, ..)| {
             op.memory()
                 .cloned()
                 .chain(op.as_dispatch().into_iter().flat_map(reached_by))
         });
         let needed: HashSet<_> = needed.map(|it| id_of(it.allocation())).collect();
-        for (id, held) in self.mapped.extract_if(|id, _| !needed.contains(id)) {
+        let mut scopes = Vec::from_iter(self.running.values().map(|it| it.2));
+        scopes.dedup();
+        let is_idle = |id: &u64, held: &mut Weak<Allocation>| {
+            let is_reached =
+                |it: Arc<Allocation>| scopes.iter().any(|&scope| is_within(scope, &it));
+            !needed.contains(id) && !held.upgrade().is_some_and(is_reached)
+        };
+        for (id, held) in self.mapped.extract_if(is_idle) {
             // A GPU that resolves faults would take the process's own pages back by itself.
             let can_hide = |allocation: &Arc<Allocation>| match allocation.block().heap {
                 Heap::SystemSvm => false,
@@ -77,7 +88,7 @@ impl Visibility {
     }
 
     pub fn leave(&mut self, launch: Launch<'_>) {
-        if let Some((_, dispatches)) = self.running.get_mut(&launch.job.number) {
+        if let Some((_, dispatches, _)) = self.running.get_mut(&launch.job.number) {
             *dispatches -= 1;
             if *dispatches == 0 {
                 self.running.remove(&launch.job.number);

@@ -47,6 +47,9 @@ pub struct VmCaps {
     pub xnack: Option<bool>,
     /// Whether the GPU reaches all of the process's memory, at the CPU's addresses.
     pub system_svm: bool,
+    /// Whether Linux can move the process's pages to VRAM, and brings them back when the CPU
+    /// touches them. The GPU's accesses to such pages are coherent with the host's.
+    pub migrates_pages: bool,
     /// Whether a fault in it stops the queues of other contexts too.
     pub shares_faults: bool,
     pub userptr: Userptr,

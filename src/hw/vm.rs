@@ -27,6 +27,9 @@ bitflags::bitflags! {
         const UNCACHED = 4;
         /// Let host and GPU synchronise through atomics while a kernel runs, if this GPU can.
         const COHERENT = 8;
+        /// Reach it in every submission, listed or not. The process's own pages cannot have that
+        /// on the render node.
+        const UNLISTED = 16;
     }
 }
 
@@ -84,6 +87,12 @@ pub trait Vm: Send + Sync {
 
     /// A hint about whole pages of system memory. Without system SVM it does nothing.
     fn prefetch(&self, _pages: Range<u64>, _prefetch: Prefetch) -> Result<()> {
+        Ok(())
+    }
+
+    /// For pages of `share_host`, where [`VmCaps::migrates_pages`]. Any call gives this GPU access.
+    /// Unlike `prefetch`, none keeps the pages from following later faults.
+    fn migrate(&self, _pages: Range<u64>, _to: Prefetch) -> Result<()> {
         Ok(())
     }
 

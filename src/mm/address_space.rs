@@ -3,8 +3,8 @@
 
 use std::sync::{Arc, Once, OnceLock};
 
-use super::block::HostView;
-use super::budget::Charge;
+use super::block::{HostView, Listing};
+use super::budget::{AlwaysResident, Charge, drivers_share};
 use super::foreign::Announcement;
 use super::movable::Movable;
 use super::placement::{self, Conditions, LARGE};
@@ -15,7 +15,10 @@ use super::{
     Block, Budget, DeviceIndex, DriverMemory, Error, Heap, MemoryKind, PerDevice, Result, Validity,
 };
 use super::{cache, isolation};
-use crate::hw::{Access, BufferObject, Domain, GpuAddress, LARGE_FRAGMENT, Mapping, Userptr, Vm};
+use crate::hw::{
+    Access, Backend, BufferObject, Domain, GpuAddress, LARGE_FRAGMENT, Mapping, Prefetch, Userptr,
+    Vm,
+};
 use crate::os::sync::Mutex;
 use crate::os::{self, Guards, HostPages, Place, SETTINGS, page_size};
 
@@ -53,6 +56,7 @@ pub(super) struct AddressSpace {
     pub budget: &'static Budget,
     /// The GPUs that take movable blocks into their VRAM.
     pub cards: PerDevice<Option<&'static Budget>>,
+    pub always_resident: AlwaysResident,
 }
 
 impl AddressSpace {
@@ -69,6 +73,7 @@ impl AddressSpace {
         Self {
             spares: SpareBlocks::new(budget, !isolates),
             cards: vms.map(|_| None),
+            always_resident: AlwaysResident::default(),
             vms,
             va: VaSpace::new(common),
             reclaimer: Reclaimer::new(isolates),
@@ -98,19 +103,7 @@ impl AddressSpace {
     pub fn block(&self, request: Request<'_>) -> Result<Block> {
         let size = request.size.checked_next_multiple_of(page_size());
         let size = size.ok_or(Error::HostMemory(request.size))?;
-        let conditions = Conditions {
-            has_several_gpus: self.vms.len() > 1,
-            has_card: self.cards.iter().any(Option::is_some),
-            is_apu: self.is_apu,
-            userptr: self.userptr(),
-            may_use_vram: SETTINGS.use_vram && (!self.isolates || self.can_isolate_in_vram(size)),
-            gtt_is_full: !self.budget.system.make_room_for(size as u64),
-            has_more_vram_than_gtt: self.budget.vram.limit > self.budget.system.limit,
-            spares_mappings: match self.isolates {
-                true => self.isolation_spares_mappings(request.kind, size),
-                false => os::mappings_are_scarce(),
-            },
-        };
+        let conditions = self.conditions_for(Request { size, ..request });
         let purpose = match request.kind.is_svm() && !self.unmap_waits_for_jobs() {
             true => Purpose::Guarded(request.kind),
             false => Purpose::Application(request.kind),
@@ -120,15 +113,24 @@ impl AddressSpace {
         for heap in heaps.filter(|&heap| !heap.has_shadow() || (request.can_blit)()) {
             outcome = self.spare_or_new((purpose, heap), (size, request.alignment), || {
                 let request = Request { size, ..request };
-                match self.isolates && !request.kind.is_fine_grain() && (request.can_blit)() {
+                // Asked first, since the context may leave KFD at any time.
+                let listing = self.listing_for(heap, request.kind);
+                let has_two_copies =
+                    self.isolates && !request.kind.is_fine_grain() && (request.can_blit)();
+                let mut block = match has_two_copies {
                     true => self.isolated_copies(heap, request),
                     false => self.block_in(heap, request),
+                }?;
+                block.listing = listing;
+                if listing == Listing::Never && heap == Heap::Gtt {
+                    block.holdings._residence = Some(self.always_resident.add(size as u64));
                 }
+                Ok(block)
             });
             match &outcome {
                 Err(refusal) if refusal.is_shortage() => {
                     log::debug!("{size} bytes do not fit in {heap:?} memory: {refusal}");
-                    if heap == Heap::Vram && !self.is_apu {
+                    if heap == Heap::Vram && !self.is_apu && !request.kind.is_usm() {
                         warn_of_spill();
                     }
                 }
@@ -136,6 +138,48 @@ impl AddressSpace {
             }
         }
         outcome
+    }
+
+    fn conditions_for(&self, request: Request<'_>) -> Conditions {
+        let (Request { kind, size, .. }, system) = (request, &self.budget.system);
+        let has_several_gpus = self.vms.len() > 1;
+        let margin = u64::from(kind.is_usm()) * drivers_share(system.limit);
+        let for_all = Conditions {
+            has_several_gpus,
+            has_card: self.cards.iter().any(Option::is_some),
+            is_apu: self.is_apu,
+            userptr: self.userptr(),
+            migrates_pages: self.vms.iter().all(|vm| vm.caps().migrates_pages),
+            may_use_vram: SETTINGS.use_vram && (!self.isolates || self.can_isolate_in_vram(size)),
+            gtt_is_full: !system.make_room_for((size as u64).saturating_add(margin)),
+            has_more_vram_than_gtt: self.budget.vram.limit > system.limit,
+            spares_mappings: match self.isolates {
+                // Every launch with indirect access would pay for a userptr.
+                _ if kind.is_usm() && (kind.is_fine_grain() || !self.isolates) => {
+                    !os::mappings_can_be_spared()
+                }
+                true => self.isolation_spares_mappings(kind, size),
+                false => os::mappings_are_scarce(),
+            },
+        };
+        let Some(owner) = kind.owner() else {
+            return for_all;
+        };
+        let has_vram = !has_several_gpus || self.cards[owner].is_some();
+        Conditions {
+            has_several_gpus: false,
+            is_apu: !has_several_gpus && self.is_apu,
+            may_use_vram: for_all.may_use_vram && has_vram && (request.can_blit)(),
+            ..for_all
+        }
+    }
+
+    fn listing_for(&self, heap: Heap, kind: MemoryKind) -> Listing {
+        match self.vms.first().map(|vm| vm.caps().backend) {
+            Some(Backend::Kfd) => Listing::AfterKfd,
+            _ if kind.is_usm() && matches!(heap, Heap::Vram | Heap::Gtt) => Listing::Never,
+            _ => Listing::Always,
+        }
     }
 
     /// If memory is short, what is kept for reuse makes way.
@@ -155,8 +199,9 @@ impl AddressSpace {
     fn block_in(&self, heap: Heap, request: Request<'_>) -> Result<Block> {
         let Request { kind, size, .. } = request;
         let mut holdings = Holdings::default();
-        holdings._charge = self.charge(heap, size)?;
+        holdings._charge = self.charge(heap, request)?;
         let view = match heap {
+            Heap::Vram if kind.owner().is_some() => HostView::None,
             Heap::Vram | Heap::Movable if !kind.is_svm() => HostView::OnDemand(OnceLock::new()),
             Heap::Vram | Heap::Movable => HostView::Own(Validity::WhileMapped),
             _ => HostView::Own(Validity::Shared),
@@ -165,18 +210,19 @@ impl AddressSpace {
             let alignment = request.block_alignment();
             holdings.pages = Some(self.pages_for(heap, self.place(), size, alignment)?);
         }
-        // Buffers go in the upper half, where compiled code uses the GPU's native atomics, and not
-        // the compare-and-swap loops that memory shared over PCIe needs.
+        // Buffers and device USM go in the upper half, where compiled code uses the GPU's native
+        // atomics, and not the compare-and-swap loops that memory shared over PCIe needs.
+        let is_the_hosts = kind.is_svm() && kind.owner().is_none();
         let mapping = Mapping {
-            address: self.address_for(&mut holdings, kind.is_svm(), size, 1, self.place())?,
+            address: self.address_for(&mut holdings, is_the_hosts, size, 1, self.place())?,
             size: size as u64,
-            access: self.access_for(request),
+            access: self.access_for(heap, request),
         };
         let movable = (heap == Heap::Movable).then(|| Movable::new(&self.vms));
         holdings.objects = match heap {
             _ if let Some(movable) = &movable => movable.stand_ins(),
-            Heap::Vram => self.allocate(DeviceIndex::FIRST, Domain::Vram, mapping, None)?,
-            _ => self.back_with_system_memory(heap, None, mapping, &mut holdings.pages)?,
+            Heap::Vram => self.allocate(first_user(kind), Domain::Vram, mapping, None)?,
+            _ => self.back_with_system_memory(heap, kind.owner(), mapping, &mut holdings.pages)?,
         };
         let mut block = self.finish(heap, mapping, view, holdings);
         block.movable = movable;
@@ -188,7 +234,7 @@ impl AddressSpace {
     fn isolated_copies(&self, heap: Heap, request: Request<'_>) -> Result<Block> {
         let Request { kind, size, .. } = request;
         let mut holdings = Holdings::default();
-        holdings._charge = self.charge(heap, size)?;
+        holdings._charge = self.charge(heap, request)?;
         let shadow = isolation::shadow_pages(size, request.block_alignment())?;
         let mut address = GpuAddress(shadow.start() as u64);
         holdings.pages = Some(shadow);
@@ -200,13 +246,13 @@ impl AddressSpace {
         let mapping = Mapping {
             address,
             size: size as u64,
-            access: self.access_for(request),
+            access: self.access_for(heap, request),
         };
         holdings.objects = match heap {
             Heap::Vram => self.allocate(DeviceIndex::FIRST, Domain::Vram, mapping, None)?,
             _ => {
                 holdings.backing = Some(isolation::backing_pages(heap, size)?);
-                self.back_with_system_memory(heap, None, mapping, &mut holdings.backing)?
+                self.back_with_system_memory(heap, kind.owner(), mapping, &mut holdings.backing)?
             }
         };
         let mut block = self.finish(
@@ -243,17 +289,24 @@ impl AddressSpace {
         }
     }
 
-    fn charge(&self, heap: Heap, size: usize) -> Result<Option<Charge>> {
+    fn charge(
+        &self,
+        heap: Heap,
+        Request { kind, size, .. }: Request<'_>,
+    ) -> Result<Option<Charge>> {
+        let card = kind.owner().and_then(|owner| self.cards[owner]);
         Ok(match heap {
-            Heap::Vram => Some(self.budget.vram.share(size)?),
-            Heap::Movable => None,
+            Heap::Vram => Some(card.unwrap_or(self.budget).vram.share(size)?),
+            Heap::Movable | Heap::SystemSvm => None,
             _ => Some(self.budget.system.charge(size as u64)),
         })
     }
 
-    fn access_for(&self, request: Request<'_>) -> Access {
-        let has_atomics = request.kind == MemoryKind::AtomicSvm;
+    fn access_for(&self, heap: Heap, request: Request<'_>) -> Access {
+        let has_atomics = heap == Heap::SystemSvm
+            || matches!(request.kind, MemoryKind::AtomicSvm | MemoryKind::HostUsm);
         let mut access = Access::empty();
+        access.set(Access::UNLISTED, request.kind.is_usm());
         // With atomics the host writes under a running kernel, which a read-only userptr might miss.
         access.set(
             Access::WRITE,
@@ -310,7 +363,11 @@ impl AddressSpace {
             DriverMemory::Arguments | DriverMemory::Scratch | DriverMemory::Exchange => {
                 (Access::WRITE, 1)
             }
+            DriverMemory::Unlisted => (Access::WRITE | Access::UNLISTED, 1),
         };
+        if role == DriverMemory::Unlisted && self.vms[device].caps().backend == Backend::Drm {
+            holdings._residence = Some(self.always_resident.add(size as u64));
+        }
         let system = placement::for_driver(self.vms[device].caps().userptr);
         let view = match vram {
             Some(Domain::Vram) => HostView::None,
@@ -362,13 +419,13 @@ impl AddressSpace {
     fn address_for(
         &self,
         holdings: &mut Holdings,
-        is_svm: bool,
+        is_the_hosts: bool,
         size: usize,
         alignment: usize,
         place: Place,
     ) -> Result<GpuAddress> {
         if let Some(pages) = &holdings.pages
-            && (is_svm || !self.va.has_upper_half())
+            && (is_the_hosts || !self.va.has_upper_half())
         {
             return Ok(GpuAddress(pages.start() as u64));
         }
@@ -390,6 +447,13 @@ impl AddressSpace {
                 let device = only_on.unwrap_or(DeviceIndex::FIRST);
                 self.allocate(device, Domain::Gtt, mapping, Some(pages))
             }
+            Heap::SystemSvm => self.on_devices(only_on, |vm| {
+                // SAFETY: the block owns the pages, and Linux unmaps them from the GPUs as they go.
+                let object = unsafe { vm.share_host(mapping) }?;
+                let start = mapping.address.0;
+                vm.migrate(start..start + mapping.size, Prefetch::InPlace)?;
+                Ok(object)
+            }),
             // SAFETY: the block owns the pages, and unmaps them from the GPUs first.
             _ => self.on_devices(only_on, |vm| unsafe {
                 vm.import_host(pages.start(), mapping)
@@ -432,6 +496,8 @@ impl AddressSpace {
             size: mapping.size as usize,
             heap,
             gpu_writes: mapping.access.contains(Access::WRITE),
+            is_coherent: mapping.access.contains(Access::COHERENT),
+            listing: Listing::Always,
             trace_id: OnceLock::new(),
             reclaimer: (!matches!(view, HostView::Imported(..))).then(|| self.reclaimer.clone()),
             view,
@@ -450,6 +516,11 @@ impl AddressSpace {
         static NONE: Budget = Budget::new(0, 0);
         Self::new(PerDevice::default(), false, &NONE, isolates)
     }
+}
+
+/// The GPU whose VRAM the kind gets.
+fn first_user(kind: MemoryKind) -> DeviceIndex {
+    kind.owner().unwrap_or(DeviceIndex::FIRST)
 }
 
 pub(super) fn warn_of_spill() {

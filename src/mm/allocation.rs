@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use super::coherence::Maps;
 use super::slab::Slab;
-use super::{Block, MemoryKind, Validity};
+use super::{Block, DeviceIndex, MemoryKind, Validity};
 use crate::hw::GpuAddress;
 use crate::os::process_memory::{Protection, allows};
 use crate::os::sync::{Mutex, MutexGuard};
@@ -20,13 +20,16 @@ pub struct Allocation {
     kind: Option<MemoryKind>,
     pub(super) kernels_write: bool,
     pub(super) slab: Option<Arc<Slab>>,
-    /// The SVM heap changes it, under its lock, when it reuses the value.
+    /// The SVM heap changes these two, under its lock, when it reuses the value.
     size: AtomicUsize,
+    label: AtomicU64,
     /// The application has freed this SVM, which something still holds.
     pub(super) is_freed: AtomicBool,
     maps: OnceLock<Box<Mutex<Maps>>>,
     /// What an observer of the context keeps about it.
     pub annotation: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// The last field, so that it is dropped when the memory has gone.
+    pub last_word: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Allocation {
@@ -44,8 +47,10 @@ impl Allocation {
             slab: None,
             size: size.into(),
             is_freed: false.into(),
+            label: 0.into(),
             maps: OnceLock::new(),
             annotation: OnceLock::new(),
+            last_word: OnceLock::new(),
         }
     }
 
@@ -75,6 +80,22 @@ impl Allocation {
     /// The size that was asked for.
     pub fn size(&self) -> usize {
         self.size.load(Relaxed)
+    }
+
+    /// What the API keeps with an SVM allocation, to answer queries.
+    pub fn label(&self) -> u64 {
+        self.label.load(Relaxed)
+    }
+
+    /// The only GPU that can use it, if not all can.
+    #[inline]
+    pub fn owner(&self) -> Option<DeviceIndex> {
+        self.kind?.owner()
+    }
+
+    #[inline]
+    pub fn is_usable_on(&self, device: DeviceIndex) -> bool {
+        self.owner().is_none_or(|owner| owner == device)
     }
 
     pub fn addresses(&self) -> Range<u64> {
@@ -128,8 +149,9 @@ impl Allocation {
         Some(self.maps.get()?.lock())
     }
 
-    pub(super) fn resize(&self, size: usize) {
+    pub(super) fn renew(&self, size: usize, label: u64) {
         self.size.store(size, Relaxed);
+        self.label.store(label, Relaxed);
     }
 
     /// Whether nothing of its past would show if it stood for a new allocation.

@@ -33,6 +33,16 @@ pub(super) enum HostView {
     Imported(usize, Validity),
 }
 
+/// When a submission that uses a block must list it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Listing {
+    Always,
+    /// Only once its context has had to leave KFD for the render node.
+    AfterKfd,
+    /// It is a per-VM buffer object of the render node.
+    Never,
+}
+
 /// Takes what is left of a block that has been freed.
 type Recycler = Box<dyn FnOnce(Block) + Send + Sync>;
 
@@ -43,6 +53,9 @@ pub struct Block {
     pub heap: Heap,
     /// False if a GPU's write to it faults, or would dirty pages that are only to be read.
     pub gpu_writes: bool,
+    /// The host and a running kernel see each other's writes to it, if the GPU has host atomics.
+    pub is_coherent: bool,
+    pub(super) listing: Listing,
     /// The number by which a trace knows it.
     pub trace_id: OnceLock<u64>,
     pub(super) view: HostView,
@@ -158,14 +171,17 @@ impl Block {
 
     /// Adds what a submission on the device must list for it.
     pub fn list_in(&self, device: DeviceIndex, list: &mut Vec<BoHandle>) {
-        if let Some(object) = &self.holdings.objects[device] {
+        if let Some(object) = &self.holdings.objects[device]
+            && self.listing != Listing::Never
+        {
             object.list_in(list);
         }
     }
 
-    /// What it takes of the system memory that a GPU can have mapped at once.
+    /// What listing it takes of the system memory that a GPU can have mapped at once.
     pub fn system_bytes(&self) -> u64 {
         match self.heap {
+            _ if self.listing == Listing::Never => 0,
             Heap::Gtt | Heap::Userptr | Heap::Movable => self.size as u64,
             Heap::Vram | Heap::SystemSvm => 0,
         }

@@ -1,5 +1,6 @@
 //! How much of a GPU's memory the process has taken, over all of its contexts.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::errno::Errno;
@@ -16,9 +17,8 @@ pub struct Budget {
 
 impl Budget {
     pub fn of(gpu: &Gpu) -> Self {
-        let for_scratch_and_code = (gpu.vram_bytes / 8).min(512 << 20);
         Self::new(
-            gpu.vram_bytes - for_scratch_and_code,
+            gpu.vram_bytes - drivers_share(gpu.vram_bytes),
             gpu.system_memory_bytes,
         )
     }
@@ -34,6 +34,11 @@ impl Budget {
             system: Account::new(system_bytes),
         }
     }
+}
+
+/// What a heap of this size keeps for scratch, code and the driver's other memory.
+pub(super) fn drivers_share(heap_bytes: u64) -> u64 {
+    (heap_bytes / 8).min(512 << 20)
 }
 
 pub(super) struct Account {
@@ -79,5 +84,30 @@ pub(super) struct Charge(&'static Account, u64);
 impl Drop for Charge {
     fn drop(&mut self) {
         self.0.taken.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+/// The system memory of one address space that is resident in every submission.
+#[derive(Default)]
+pub(super) struct AlwaysResident(Arc<AtomicU64>);
+
+/// Bytes that count as such until this is dropped.
+pub(super) struct Residence(Arc<AtomicU64>, u64);
+
+impl AlwaysResident {
+    pub fn add(&self, bytes: u64) -> Residence {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+        Residence(self.0.clone(), bytes)
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Residence {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
     }
 }

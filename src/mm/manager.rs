@@ -13,10 +13,10 @@ use super::slab::Class;
 use super::svm_heap::SvmHeap;
 use super::tenancy::Tenancy;
 use super::{
-    Allocation, Block, Budget, ClosedMap, DeviceIndex, DriverMemory, FreesDeferred, MemoryKind,
-    PerDevice, Relocation, Request, Result, foreign, import,
+    Allocation, Block, Budget, ClosedMap, DeviceIndex, DriverMemory, FreesDeferred, Heap,
+    MemoryKind, PerDevice, Relocation, Request, Result, cache, foreign, import,
 };
-use crate::hw::{GPU_PAGE, Prefetch, Rows, Userptr, Vm};
+use crate::hw::{GPU_PAGE, GpuAddress, Prefetch, Rows, Userptr, Vm};
 use crate::os::page_size;
 use crate::os::sync::Mutex;
 
@@ -29,6 +29,7 @@ pub struct MemoryManager {
     /// The allocations with maps that may have been forgotten: see `coherence`. Few programs have any.
     doubted: Mutex<HashMap<usize, Weak<Allocation>>>,
     has_doubts: AtomicBool,
+    shared_usm_is_system_memory: AtomicBool,
     /// The allocations that have an open map, if the space isolates them.
     mapped: Mutex<HashMap<usize, Weak<Allocation>>>,
     /// The last field, so that the others have given their blocks back to it.
@@ -61,13 +62,14 @@ impl MemoryManager {
 
     fn over(space: Tenancy) -> Self {
         Self {
-            svm: SvmHeap::default(),
+            svm: SvmHeap::new(space.vms.first().cloned()),
             addressed_buffers: AddressedBuffers::default(),
             pools: Pools::default(),
             code: space.vms.map(|_| Pools::default()),
             pins: Pins::new(&space),
             doubted: Mutex::default(),
             has_doubts: false.into(),
+            shared_usm_is_system_memory: false.into(),
             mapped: Mutex::default(),
             space,
         }
@@ -115,13 +117,43 @@ impl MemoryManager {
     }
 
     /// The same, and the heap holds it until the application frees it.
-    pub fn allocate_svm(&self, request: Request<'_>) -> Result<Arc<Allocation>> {
+    pub fn allocate_svm(&self, request: Request<'_>, label: u64) -> Result<Arc<Allocation>> {
         let allocation = self.allocate(request)?;
-        if request.kind == MemoryKind::AtomicSvm && self.space.unmap_waits_for_jobs() {
-            self.pins.forbid();
+        allocation.renew(request.size, label);
+        if request.kind == MemoryKind::AtomicSvm {
+            self.expect_waiting_kernels();
         }
         self.svm.insert(allocation.clone());
         Ok(allocation)
+    }
+
+    /// Says that the application is about to get shared USM that it may treat as system memory, and
+    /// so need not declare to its kernels.
+    pub fn give_shared_usm_as_system_memory(&self) {
+        (self.shared_usm_is_system_memory).store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn has_shared_usm_as_system_memory(&self) -> bool {
+        self.shared_usm_is_system_memory.load(Ordering::Relaxed)
+    }
+
+    /// Says that from now on a kernel of the context may wait for the host.
+    pub fn expect_waiting_kernels(&self) {
+        if self.space.unmap_waits_for_jobs() {
+            self.pins.forbid();
+        }
+    }
+
+    /// The system memory that every submission has resident, whatever it lists.
+    #[inline]
+    pub fn unlisted_system_bytes(&self) -> u64 {
+        self.space.always_resident.bytes()
+    }
+
+    /// Frees all that is only kept for reuse.
+    pub fn empty_caches(&self) {
+        cache::empty_all();
     }
 
     /// Memory for the driver's own use on one GPU.
@@ -210,13 +242,19 @@ impl MemoryManager {
         foreign::shadow_at(address)
     }
 
-    /// A hint about system memory. Whatever comes of it, a kernel finds the right bytes.
+    /// A hint about system memory or shared USM. Whatever comes of it, a kernel finds the right bytes.
     pub fn prefetch(&self, device: DeviceIndex, bytes: Range<u64>, prefetch: Prefetch) {
         let page = page_size() as u64;
         let Some(end) = bytes.end.checked_next_multiple_of(page) else {
             return;
         };
-        if let Err(error) = self.vms()[device].prefetch(bytes.start / page * page..end, prefetch) {
+        let (vm, pages) = (&self.vms()[device], bytes.start / page * page..end);
+        let outcome = match self.svm.containing(GpuAddress(bytes.start)) {
+            Some((it, _)) if it.block().heap == Heap::SystemSvm => vm.migrate(pages, prefetch),
+            Some(_) => Ok(()),
+            None => vm.prefetch(pages, prefetch),
+        };
+        if let Err(error) = outcome {
             log::debug!("no prefetch of {:#x}: {error}", bytes.start);
         }
     }

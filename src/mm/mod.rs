@@ -21,7 +21,9 @@ mod device;
 mod error;
 mod foreign;
 mod import;
+mod indirect;
 mod isolation;
+mod kind;
 mod manager;
 mod membership;
 mod movable;
@@ -42,6 +44,7 @@ mod tenancy;
 #[cfg(test)]
 mod tests;
 mod va;
+mod version;
 
 pub use address_space::Request;
 pub use allocation::Allocation;
@@ -50,10 +53,12 @@ pub use budget::Budget;
 pub use coherence::{ClosedMap, MapCounts};
 pub use device::{DeviceIndex, PerDevice};
 pub use error::{Error, Result};
+pub use indirect::UsmHold;
 #[allow(unused_imports)]
 pub use isolation::{UNWRITTEN, unwritten_bytes_at};
+pub use kind::{MemoryKind, UsmKinds, UsmScope};
 pub use manager::MemoryManager;
-pub use placement::{DriverMemory, Heap, History, LARGE, MemoryKind};
+pub use placement::{DriverMemory, Heap, History, LARGE};
 pub use pointer_set::{PointerSet, SetSnapshot};
 pub use reclaim::FreesDeferred;
 pub use region::{MemoryRef, Region};

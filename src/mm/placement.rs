@@ -1,6 +1,6 @@
 //! Decides where memory lives. This is policy alone: it takes facts and gives heaps to try.
 
-use super::DeviceIndex;
+use super::{DeviceIndex, MemoryKind};
 use crate::hw::Userptr;
 
 /// From this size on, an allocation has a block to itself.
@@ -12,28 +12,6 @@ const PAYING_LAUNCHES: usize = 4;
 /// The bytes that the bus could carry in the time that a move's system calls and waits take.
 const MOVE_OVERHEAD: usize = 4 << 20;
 const MOST_PATIENCE: usize = 4096;
-
-/// What the application has asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MemoryKind {
-    CoarseSvm,
-    FineSvm,
-    /// Fine-grain SVM with atomics, through which the host and a running kernel may talk.
-    AtomicSvm,
-    Buffer,
-    /// A buffer that the application wants in host memory.
-    HostBuffer,
-}
-
-impl MemoryKind {
-    pub fn is_svm(self) -> bool {
-        self == Self::CoarseSvm || self.is_fine_grain()
-    }
-
-    pub fn is_fine_grain(self) -> bool {
-        matches!(self, Self::FineSvm | Self::AtomicSvm)
-    }
-}
 
 /// What the driver's own memory is for. It may hold anything at first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +27,8 @@ pub enum DriverMemory {
     Scratch,
     /// Cached system memory, which the CPU and the GPU use in turn.
     Exchange,
+    /// The same, but on the render node it is resident without being listed.
+    Unlisted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +38,8 @@ pub enum Heap {
     Gtt,
     /// The process's pages, each of which the kernel walks for a submission that lists them.
     Userptr,
-    /// The application's pages, which the GPU reaches through system SVM.
+    /// The process's pages, which the GPU reaches through Linux's SVM ranges, and which Linux may
+    /// move to VRAM and back.
     SystemSvm,
     /// The VRAM of one of several GPUs, or system memory, as commands need it.
     Movable,
@@ -79,6 +60,8 @@ pub struct Conditions {
     pub has_card: bool,
     pub is_apu: bool,
     pub userptr: Userptr,
+    /// All GPUs can have [`Heap::SystemSvm`].
+    pub migrates_pages: bool,
     /// The user allows it, and no check needs to read all memory from the host.
     pub may_use_vram: bool,
     /// The GPU could not have this block mapped together with the system memory that there is.
@@ -95,15 +78,18 @@ pub fn for_application(
     size: usize,
     conditions: Conditions,
 ) -> impl Iterator<Item = Heap> {
-    let may_have_two_copies = matches!(kind, MemoryKind::CoarseSvm | MemoryKind::Buffer);
+    let suits_vram = !kind.is_fine_grain() && kind != MemoryKind::HostBuffer;
     // An APU's VRAM is the same RAM, so it is worth the copying only to spare the rest of it.
     let spares_ram = conditions.gtt_is_full || conditions.has_more_vram_than_gtt && size >= LARGE;
     let vram = match conditions.has_several_gpus {
-        _ if !may_have_two_copies || !conditions.may_use_vram => None,
+        _ if !suits_vram || !conditions.may_use_vram => None,
         true => conditions.has_card.then_some(Heap::Movable),
         false => (!conditions.is_apu || spares_ram).then_some(Heap::Vram),
     };
     let system: &[Heap] = match conditions.userptr {
+        // A program that asks for a card's memory must not be given slower.
+        _ if kind.owner().is_some() && vram.is_some() && !conditions.is_apu => &[],
+        _ if kind == MemoryKind::SharedUsm && conditions.migrates_pages => &[Heap::SystemSvm],
         // GTT can be shared as a dma-buf, but each GPU's jobs would then wait for the other's
         // (amdgpu_dma_buf_create_obj drops EXPLICIT_SYNC).
         _ if conditions.has_several_gpus => &[Heap::Userptr],
@@ -112,6 +98,8 @@ pub fn for_application(
         // Linux can move a userptr's pages at any time, and first waits for the kernels that use
         // them. A kernel that waits for the host through this memory must not be one of those.
         _ if kind == MemoryKind::AtomicSvm => &[Heap::Gtt],
+        // USM in GTT is resident in every submission, so too much of it would make all fail.
+        _ if kind.is_usm() && conditions.gtt_is_full => &[Heap::Userptr],
         _ if conditions.spares_mappings => &[Heap::Userptr],
         Userptr::Cheap if kind == MemoryKind::FineSvm && size < LARGE => &[Heap::Userptr],
         Userptr::Cheap | Userptr::Costly => &[Heap::Gtt, Heap::Userptr],
@@ -177,6 +165,7 @@ mod tests {
         has_card: false,
         is_apu: false,
         userptr: Userptr::Cheap,
+        migrates_pages: false,
         may_use_vram: true,
         gtt_is_full: false,
         has_more_vram_than_gtt: false,
@@ -198,6 +187,25 @@ mod tests {
         assert_eq!(on_card(FineSvm, 1), [Own]);
         assert_eq!(on_card(FineSvm, LARGE), [Gtt, Own]);
         assert_eq!(on_card(AtomicSvm, 1), [Gtt]);
+    }
+
+    #[test]
+    fn usm_stays_out_of_userptr_while_it_can_and_a_card_never_spills_its_own() {
+        assert_eq!(heaps(DeviceUsm(0), 1, |_| ()), [Vram]);
+        assert_eq!(heaps(DeviceUsm(0), 1, |it| it.is_apu = true), [Gtt, Own]);
+        assert_eq!(
+            heaps(DeviceUsm(0), 1, |it| it.may_use_vram = false),
+            [Gtt, Own]
+        );
+        assert_eq!(
+            heaps(SharedUsm, 1, |it| it.migrates_pages = true),
+            [Heap::SystemSvm]
+        );
+        assert_eq!(heaps(HostUsm, 1, |it| it.migrates_pages = true), [Gtt, Own]);
+        for kind in [HostUsm, SharedUsm] {
+            assert_eq!(heaps(kind, 1, |_| ()), [Gtt, Own]);
+            assert_eq!(heaps(kind, 1, |it| it.gtt_is_full = true), [Own]);
+        }
     }
 
     #[test]

@@ -4,15 +4,14 @@
 //! same address does not take its place. Launches that were enqueued before the free must keep it.
 //!
 //! A set can have millions of members, so neither a launch nor a free may copy it. Each launch
-//! holds the set's current version instead. A free moves the member from the set into that
-//! version, and links the version to a new one. So a launch holds, along the chain, exactly the
-//! members that have left since its enqueue, and the memory goes with the last launch that had it.
+//! holds the set's current [`Version`] instead.
 
 use std::any::Any;
 use std::collections::{BTreeMap, TryReserveError};
+use std::mem;
 use std::sync::{Arc, OnceLock};
-use std::{iter, mem};
 
+use super::version::Version;
 use super::{Allocation, Block, MemoryRef};
 use crate::hw::GpuAddress;
 use crate::os::sync::Mutex;
@@ -34,6 +33,7 @@ struct Table {
     blocks: Arc<BTreeMap<BlockKey, (Arc<Block>, usize)>>,
     system_bytes: u64,
     members_with_atomics: usize,
+    coherent_members: usize,
     version: Arc<Version>,
 }
 
@@ -48,23 +48,6 @@ enum Member {
     Live(MemoryRef),
     /// Its address keeps the order.
     Gone(u64),
-}
-
-#[derive(Default)]
-struct Version {
-    number: u64,
-    /// The member that ended this version, and the next one.
-    next: OnceLock<(MemoryRef, Arc<Version>)>,
-}
-
-impl Drop for Version {
-    /// A long chain must not be dropped by recursion.
-    fn drop(&mut self) {
-        let mut link = self.next.take();
-        while let Some((_, next)) = link {
-            link = Arc::into_inner(next).and_then(|mut version| version.next.take());
-        }
-    }
 }
 
 impl PointerSet {
@@ -112,6 +95,7 @@ impl PointerSet {
             block_count: table.blocks.len(),
             system_bytes: table.system_bytes,
             has_atomics: table.members_with_atomics > 0,
+            has_coherent_memory: table.coherent_members > 0,
         }
     }
 
@@ -143,6 +127,7 @@ impl Table {
             // A block holds one kind of memory.
             let (first, block) = (allocation_of(&run[0]), allocation_of(&run[0]).block());
             self.members_with_atomics += run.len() * usize::from(first.has_atomics());
+            self.coherent_members += run.len() * usize::from(block.is_coherent);
             let (_, count) = Arc::make_mut(&mut self.blocks)
                 .entry(key_of(block))
                 .or_insert_with(|| {
@@ -161,6 +146,7 @@ impl Table {
         let (allocation, block) = (member.allocation(), member.allocation().block());
         self.members[index] = Member::Gone(allocation.address().0);
         self.members_with_atomics -= usize::from(allocation.has_atomics());
+        self.coherent_members -= usize::from(block.is_coherent);
         let blocks = Arc::make_mut(&mut self.blocks);
         let (_, count) = blocks.get_mut(&key_of(block)).expect("it was counted");
         *count -= 1;
@@ -168,12 +154,7 @@ impl Table {
             blocks.remove(&key_of(block));
             self.system_bytes -= block.system_bytes();
         }
-        let next = Arc::new(Version {
-            number: self.version.number + 1,
-            next: OnceLock::new(),
-        });
-        self.version.next.get_or_init(|| (member, next.clone()));
-        mem::replace(&mut self.version, next)
+        Version::end(&mut self.version, member)
     }
 }
 
@@ -185,6 +166,8 @@ pub struct SetSnapshot {
     pub system_bytes: u64,
     /// Whether a member has SVM atomics.
     pub has_atomics: bool,
+    /// Whether a member's block [`Block::is_coherent`].
+    pub has_coherent_memory: bool,
 }
 
 impl SetSnapshot {
@@ -193,16 +176,11 @@ impl SetSnapshot {
         self.version.number
     }
 
-    fn freed_since(&self) -> impl Iterator<Item = &MemoryRef> {
-        let links = iter::successors(self.version.next.get(), |(_, next)| next.next.get());
-        links.map(|(member, _)| member)
-    }
-
     /// A block may come more than once.
     pub fn for_each_block(&self, mut visit: impl FnMut(&Arc<Block>)) {
         let blocks = self.set.table.lock().blocks.clone();
         blocks.values().for_each(|(block, _)| visit(block));
-        (self.freed_since()).for_each(|member| visit(member.allocation().block()));
+        (self.version.freed_since()).for_each(|member| visit(member.allocation().block()));
     }
 
     /// This takes time for each member, so it is for the debugger.
@@ -212,6 +190,6 @@ impl SetSnapshot {
             Member::Live(memory) => Some(memory),
             Member::Gone(_) => None,
         });
-        live.chain(self.freed_since()).cloned().collect()
+        live.chain(self.version.freed_since()).cloned().collect()
     }
 }

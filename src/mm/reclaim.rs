@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::{Arc, OnceLock};
 
 use super::PerDevice;
-use super::budget::Charge;
+use super::budget::{Charge, Residence};
 use super::va::Reservation;
 use crate::hw::BufferObject;
 use crate::os::HostPages;
@@ -29,6 +29,7 @@ pub(super) struct Holdings {
     /// Keeps imported pages accessible, if they are the view of another block.
     pub _grant: Option<Grant>,
     pub _charge: Option<Charge>,
+    pub _residence: Option<Residence>,
 }
 
 impl Holdings {
@@ -82,7 +83,7 @@ impl Reclaimer {
         let Some(quarantine) = &self.quarantine else {
             return;
         };
-        holdings._charge = None;
+        (holdings._charge, holdings._residence) = (None, None);
         if (holdings.pages.as_mut()).is_none_or(|pages| pages.vacate().is_ok()) {
             let mut held = quarantine.lock();
             if held.len() == QUARANTINED_BLOCKS {

@@ -61,10 +61,15 @@ impl Registry {
         index.occupied += 1;
     }
 
-    /// Takes out the allocation that starts at `address`, with its memberships if it has any.
+    /// Takes out the allocation that starts at `address`, if it suits, with any memberships.
     #[inline]
-    pub fn lend(&mut self, address: u64) -> Option<(Lent, Option<Memberships>)> {
+    pub fn lend(
+        &mut self,
+        address: u64,
+        suits: impl Fn(&Allocation) -> bool,
+    ) -> Option<(Lent, Option<Memberships>)> {
         let Some(position) = self.slab_at(address) else {
+            self.alone.get(&address).filter(|it| suits(&it.0))?;
             let (allocation, memberships) = self.alone.remove(&address)?;
             return Some((
                 Lent {
@@ -76,7 +81,8 @@ impl Registry {
         };
         let index = &mut self.slabs[position];
         let slot = index.slot_of(address);
-        let allocation = (index.slots.get_mut(slot)?).take_if(|it| it.address().0 == address)?;
+        let is_it = |it: &mut Arc<Allocation>| it.address().0 == address && suits(it);
+        let allocation = index.slots.get_mut(slot)?.take_if(is_it)?;
         let memberships = index.memberships.get_mut(slot).filter(|it| !it.is_empty());
         Some((Lent { allocation, slot }, memberships.map(mem::take)))
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Block, DeviceIndex, Heap, SetSnapshot};
+use super::{Block, DeviceIndex, Heap, SetSnapshot, UsmHold, UsmScope};
 use crate::hw::{BoHandle, GpuAddress};
 
 /// Why memory is resident.
@@ -12,6 +12,7 @@ use crate::hw::{BoHandle, GpuAddress};
 pub enum Reason {
     Argument(usize),
     ExecInfo,
+    Indirect,
     Everything,
     Code,
     Scratch,
@@ -25,6 +26,7 @@ impl fmt::Display for Reason {
         match self {
             Self::Argument(index) => write!(f, "argument {index}"),
             Self::ExecInfo => f.write_str("exec-info set"),
+            Self::Indirect => f.write_str("indirect access"),
             Self::Everything => f.write_str("RESCL_RESIDENCY=all"),
             Self::Checks => f.write_str("the check's tables"),
             Self::Code => f.write_str("code"),
@@ -44,6 +46,8 @@ pub struct ResidencyList {
     listed: HashSet<usize>,
     /// The identity and version of the sets that were listed last.
     sets: Vec<(usize, u64)>,
+    /// The same for USM.
+    usm: Vec<(UsmScope, u64)>,
     handles: Vec<BoHandle>,
     system_bytes: u64,
 }
@@ -66,6 +70,7 @@ impl ResidencyList {
             entries: Vec::new(),
             listed: HashSet::new(),
             sets: Vec::new(),
+            usm: Vec::new(),
             handles: Vec::new(),
             system_bytes: 0,
         }
@@ -75,6 +80,7 @@ impl ResidencyList {
         self.entries.clear();
         self.listed.clear();
         self.sets.clear();
+        self.usm.clear();
         self.handles.clear();
         self.system_bytes = 0;
     }
@@ -106,6 +112,22 @@ impl ResidencyList {
         if !self.covers(snapshot) {
             (self.sets).push((Arc::as_ptr(&snapshot.set).addr(), snapshot.version()));
             snapshot.for_each_block(|block| self.add(block, reason));
+        }
+    }
+
+    /// A batch's commands have all been enqueued before it is begun, so what has been listed for one
+    /// of them includes all that was live for a later one.
+    #[inline]
+    pub fn covers_usm(&self, hold: &UsmHold) -> bool {
+        (self.usm.iter()).any(|&(scope, version)| scope == hold.scope && version <= hold.version())
+    }
+
+    #[inline]
+    pub fn add_usm(&mut self, hold: &UsmHold) {
+        if !self.covers_usm(hold) {
+            self.usm.retain(|it| it.0 != hold.scope);
+            self.usm.push((hold.scope, hold.version()));
+            hold.for_each_listed(|block| self.add(block, Reason::Indirect));
         }
     }
 

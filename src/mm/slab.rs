@@ -35,7 +35,7 @@ impl Class {
         let steps = ((size - 1) >> shift) + 1;
         let rank = (shift - GRANULE.ilog2()) as usize * 4 + steps - 1;
         Some(Self {
-            number: kind as usize * SIZES + rank,
+            number: kind.number() * SIZES + rank,
             slot_size: steps << shift,
         })
     }

@@ -52,7 +52,7 @@ impl SpareBlocks {
     ) -> Result<Block, E> {
         let cache = match heap {
             Heap::Vram if self.is_on => &self.vram,
-            Heap::Gtt | Heap::Userptr if self.is_on => &self.system,
+            Heap::Gtt | Heap::Userptr | Heap::SystemSvm if self.is_on => &self.system,
             _ => return make(),
         };
         let spare = cache.take(|(other, block)| {

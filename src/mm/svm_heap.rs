@@ -1,15 +1,19 @@
-//! A context's SVM allocations, and the sets that name them.
+//! A context's SVM allocations, with those of USM, and the sets that name them.
 
 use std::collections::{TryReserveError, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+use super::indirect::IndirectAccess;
 use super::membership::{Memberships, SetTable};
 use super::registry::{Lent, Registry};
 use super::slab::Class;
-use super::{Allocation, MemoryKind, MemoryRef, PointerSet, SetSnapshot};
-use crate::hw::GpuAddress;
+use super::{
+    Allocation, DeviceIndex, MemoryKind, MemoryRef, PointerSet, SetSnapshot, UsmHold, UsmKinds,
+    UsmScope,
+};
+use crate::hw::{GpuAddress, Vm};
 use crate::os::sync::{Mutex, MutexGuard};
 
 /// Freed slots of one class that are kept ready to be handed out again.
@@ -18,13 +22,12 @@ const SPARES: usize = 16;
 const FREES_REMEMBERED: usize = 1024;
 
 /// Its lock is never held over a system call.
-#[derive(Default)]
 pub struct SvmHeap(Mutex<State>);
 
-#[derive(Default)]
 struct State {
     registry: Registry,
     sets: SetTable,
+    indirect: IndirectAccess,
     /// By class.
     spares: Vec<Vec<Lent>>,
     /// The set of all allocations, until the next one is made.
@@ -32,15 +35,36 @@ struct State {
     recently_freed: VecDeque<(Range<u64>, MemoryKind)>,
 }
 
+/// What a free has left. It is the allocation, unless that is kept to be handed out again.
+pub struct Freed(pub Option<Arc<Allocation>>);
+
 impl SvmHeap {
+    /// `vm` is any of the context's.
+    pub(super) fn new(vm: Option<Arc<dyn Vm>>) -> Self {
+        Self(Mutex::new(State {
+            registry: Registry::default(),
+            sets: SetTable::default(),
+            indirect: IndirectAccess::new(vm),
+            spares: Vec::new(),
+            everything: None,
+            recently_freed: VecDeque::new(),
+        }))
+    }
+
     /// The quick way to allocate: a slot of the right size that was freed lately, if there is one.
     #[inline]
-    pub fn reuse(&self, kind: MemoryKind, size: usize, alignment: usize) -> Option<GpuAddress> {
+    pub fn reuse(
+        &self,
+        kind: MemoryKind,
+        size: usize,
+        alignment: usize,
+        label: u64,
+    ) -> Option<GpuAddress> {
         let class = Class::of(kind, size, alignment)?;
         let state = &mut *self.0.lock();
         let spare = state.spares.get_mut(class.number)?.pop()?;
         let address = spare.allocation.address();
-        spare.allocation.resize(size);
+        spare.allocation.renew(size, label);
         state.registry.restore(spare);
         state.everything = None;
         Some(address)
@@ -48,6 +72,7 @@ impl SvmHeap {
 
     pub(super) fn insert(&self, allocation: Arc<Allocation>) {
         let mut state = self.0.lock();
+        state.indirect.add(&allocation);
         state.registry.insert(allocation);
         state.everything = None;
     }
@@ -56,20 +81,37 @@ impl SvmHeap {
     /// there is none. Its memory stays until the commands that hold it have ended.
     #[inline]
     pub fn free(&self, address: GpuAddress) -> bool {
+        self.free_if(address, |_| true).is_some()
+    }
+
+    /// The same if it is of a kind that suits.
+    #[inline]
+    pub fn free_if(
+        &self,
+        address: GpuAddress,
+        suits: impl Fn(MemoryKind) -> bool,
+    ) -> Option<Freed> {
         let mut state = self.0.lock();
-        let Some((lent, memberships)) = state.registry.lend(address.0) else {
-            return false;
-        };
+        let (lent, memberships) = state
+            .registry
+            .lend(address.0, |it| it.kind().is_some_and(&suits))?;
         let kind = lent.allocation.kind().expect("SVM has a kind");
+        state.indirect.leave_to_launches(&lent.allocation, kind);
         if state.recently_freed.len() == FREES_REMEMBERED {
             state.recently_freed.pop_front();
         }
         (state.recently_freed).push_back((lent.allocation.addresses(), kind));
-        match state.spares_that_take(&lent.allocation) {
-            Some(spares) => spares.push(lent),
-            None => retire(state, lent, memberships),
-        }
-        true
+        let Some(spares) = state.spares_that_take(&lent.allocation) else {
+            return Some(Freed(Some(retire(state, lent, memberships))));
+        };
+        spares.push(lent);
+        Some(Freed(None))
+    }
+
+    /// For a command that may reach any USM of these kinds, until it has ended.
+    #[inline]
+    pub fn hold_usm(&self, kinds: UsmKinds, device: DeviceIndex) -> Option<UsmHold> {
+        (!kinds.is_empty()).then(|| self.0.lock().indirect.hold(UsmScope { kinds, device }))
     }
 
     /// The allocation that holds the byte at `address`, and the byte's offset.
@@ -125,13 +167,18 @@ impl SvmHeap {
 }
 
 #[inline(never)]
-fn retire(mut state: MutexGuard<'_, State>, lent: Lent, memberships: Option<Memberships>) {
+fn retire(
+    mut state: MutexGuard<'_, State>,
+    lent: Lent,
+    memberships: Option<Memberships>,
+) -> Arc<Allocation> {
     let allocation = state.registry.release(lent);
     allocation.is_freed.store(true, Ordering::Relaxed);
+    state.indirect.remove(&allocation);
     let departure = memberships.map(|it| state.sets.departure(&it));
     drop(state);
     departure.unwrap_or_default().complete();
-    drop(allocation);
+    allocation
 }
 
 impl State {

@@ -18,9 +18,9 @@ fn allocate(memory: &MemoryManager, size: usize, alignment: usize) -> Result<Gpu
         kernels_write: true,
         can_blit: &|| false,
     };
-    match memory.svm.reuse(request.kind, size, alignment) {
+    match memory.svm.reuse(request.kind, size, alignment, 0) {
         Some(address) => Ok(address),
-        None => Ok(memory.allocate_svm(request)?.address()),
+        None => Ok(memory.allocate_svm(request, 0)?.address()),
     }
 }
 

@@ -8,13 +8,13 @@ use super::device::Device;
 use super::lane::Lanes;
 use super::queue::{EventUse, Queue};
 use crate::command::{Op, Operand, Transfer};
-use crate::debug;
-use crate::error::Result;
-use crate::hw::{Gpu, amdgpu};
-use crate::mm::{DeviceIndex, MemoryManager, PerDevice};
+use crate::error::{Result, error};
+use crate::hw::{Gpu, GpuAddress, amdgpu};
+use crate::mm::{DeviceIndex, MemoryKind, MemoryManager, PerDevice};
 use crate::os::sync::Mutex;
 use crate::os::{SETTINGS, arena};
 use crate::sched::{DeviceGroup, ErrorCallback, GroupMember, LARGEST_UNPINNED, Order};
+use crate::{callback, debug};
 
 pub struct Context {
     /// For the first content of buffers. Each is made when one needs it.
@@ -72,6 +72,27 @@ impl Context {
         profiles: bool,
     ) -> Result<Queue> {
         Ok(Queue::new(self.lanes.add(device)?, is_out_of_order, profiles).observed())
+    }
+
+    /// The memory stays mapped until the commands that may use it have ended, whether or not this
+    /// `waits` for them.
+    #[inline]
+    pub fn free_usm(&self, address: GpuAddress, waits: bool) -> Result<()> {
+        // Those commands may be waiting for a thread that waits for this callback.
+        let (group, waits) = (&self.group, waits && !callback::is_running());
+        let _freeing = group.observer.freeing_usm(&group.memory, address, waits);
+        let freed = group.memory.svm.free_if(address, MemoryKind::is_usm);
+        let freed = freed.ok_or_else(|| {
+            error!(
+                CL_INVALID_VALUE,
+                "{address:#} is not the start of a USM allocation of this context"
+            )
+        })?;
+        if waits {
+            (freed.0.into_iter()).for_each(|it| self.lanes.unfinished.wait_for_users(it));
+            group.wait_for_publishing();
+        }
+        Ok(())
     }
 
     /// Returns when the transfer is done. No other command may use its target yet.

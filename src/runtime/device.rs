@@ -6,6 +6,7 @@ use opencl_sys::{
 };
 
 use super::caps::{DeviceCaps, Feature};
+use crate::error::{Result, ensure};
 use crate::hw::Backend;
 use crate::hw::amdgpu::{self, Adapter};
 use crate::mm::Budget;
@@ -82,6 +83,11 @@ impl Device {
         (self.gpu.max_allocation_bytes).min(self.global_memory_bytes())
     }
 
+    #[inline]
+    pub fn check_allocation_size(&self, size: usize) -> Result<()> {
+        check_size(size, self.max_allocation_bytes())
+    }
+
     pub fn svm_capabilities(&self) -> cl_device_svm_capabilities {
         let mut capabilities = CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER;
         if self.gpu.host_atomics {
@@ -92,4 +98,14 @@ impl Device {
         }
         capabilities
     }
+}
+
+#[inline]
+pub fn check_size(size: usize, limit: u64) -> Result<()> {
+    ensure!(
+        (1..=limit).contains(&(size as u64)),
+        CL_INVALID_BUFFER_SIZE,
+        "the size is {size}; it must be 1 to {limit}"
+    );
+    Ok(())
 }

@@ -12,13 +12,15 @@ mod out_of_order;
 mod program;
 mod queue;
 mod recording;
+mod relay;
+mod unfinished;
 
 pub use caps::{DeviceCaps, Feature, FeatureKind};
 pub use context::Context;
-pub use device::{Device, MAX_ARGUMENT_BYTES, MAX_GLOBAL_VARIABLE_BYTES};
+pub use device::{Device, MAX_ARGUMENT_BYTES, MAX_GLOBAL_VARIABLE_BYTES, check_size};
 pub use memory::{
     BASE_ALIGNMENT, Buffer, BufferSpec, HostCopy, Image, ImageSpec, MAX_PACKET_BYTES, Origin, Part,
-    Pipe, Svm,
+    Pipe, Svm, SvmRequest,
 };
 pub use program::{
     Argument, Kernel, MAX_EXEC_INFO_POINTERS, NdRange, Program, snapshot, suggest_group,

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::lane::Lane;
 use crate::os::sync::Mutex;
 use crate::sched::{Command, Event, Job, Order, Worker};
 
@@ -27,7 +28,8 @@ impl Commands for [Command<Job>; 1] {}
 impl Commands for Vec<Command<Job>> {}
 
 impl OutOfOrder {
-    pub fn enqueue(&self, worker: &Arc<Worker>, mut commands: impl Commands, order: Order) {
+    pub fn enqueue(&self, lane: &Lane, mut commands: impl Commands, order: Order) {
+        let worker = &lane.worker;
         let is_outstanding =
             |it: &Arc<Event>| !it.has_ended() && it.value_on(worker.timeline()).is_none();
         let mut state = self.0.lock();
@@ -55,6 +57,7 @@ impl OutOfOrder {
         }
         state.frontier.push(event.clone());
         drop(state);
+        lane.siblings.unfinished.add_held_back(event.clone());
         let held = Arc::new(Held {
             commands: Mutex::new(Some(commands)),
             worker: worker.clone(),

@@ -106,7 +106,7 @@ impl Queue {
     #[inline]
     fn append(&self, commands: impl Commands, order: Order) {
         match &self.out_of_order {
-            Some(out_of_order) => out_of_order.enqueue(&self.lane.worker, commands, order),
+            Some(out_of_order) => out_of_order.enqueue(&self.lane, commands, order),
             None => self.lane.worker.enqueue(commands),
         }
     }

@@ -235,7 +235,7 @@ impl GpuExecutor {
             (HostStep::Own, Op::Migrate(Migration { system, to, .. })) => (system.iter())
                 .for_each(|bytes| self.group.memory.prefetch(self.device, bytes.clone(), *to)),
             (HostStep::Own, Op::FreeSvm(pointers, call)) => {
-                (pointers.iter()).for_each(|&pointer| self.group.free_svm(pointer, Some(call)));
+                (pointers.iter()).for_each(|&pointer| _ = self.group.free_svm(pointer, Some(call)));
             }
             (HostStep::Own, _) => {}
         }

@@ -1,6 +1,7 @@
 //! What all queues of a context share: GPUs with one address space, and whether that can still be
 //! trusted.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::observer::Observer;
@@ -41,6 +42,8 @@ pub struct DeviceGroup {
     pub members: PerDevice<GroupMember>,
     pub observer: Box<dyn Observer>,
     pub memory: MemoryManager,
+    /// How many queues are between letting go of commands' memory and ending their events.
+    publishing: AtomicUsize,
     loss: OnceLock<String>,
     on_error: Option<ErrorCallback>,
     /// The last field, so that they run when all else is gone.
@@ -66,6 +69,7 @@ impl DeviceGroup {
             members,
             observer,
             memory,
+            publishing: 0.into(),
             loss: OnceLock::new(),
             on_error,
             destructors: RunOnDrop(Destructors::default()),
@@ -82,15 +86,32 @@ impl DeviceGroup {
     }
 
     /// The memory stays mapped until the commands that use it have ended. `call` is the enqueue's
-    /// stack, if the free was enqueued.
+    /// stack, if the free was enqueued. False if the address is neither NULL nor an allocation's.
     #[inline]
-    pub fn free_svm(&self, address: GpuAddress, call: Option<&Stack>) {
+    pub fn free_svm(&self, address: GpuAddress, call: Option<&Stack>) -> bool {
         if address == GpuAddress(0) {
-            return;
+            return true;
         }
         self.observer.freeing_svm(&self.memory, address, call);
-        if !self.memory.svm.free(address) {
+        let is_freed = self.memory.svm.free(address);
+        if !is_freed {
             log::warn!("freeing {address:#}, which is not an SVM allocation of this context");
+        }
+        is_freed
+    }
+
+    /// `work` lets go of commands' memory and then ends their events. It must not block for long.
+    pub(super) fn publish(&self, work: impl FnOnce()) {
+        self.publishing.fetch_add(1, Ordering::SeqCst);
+        work();
+        self.publishing.fetch_sub(1, Ordering::SeqCst);
+    }
+
+    /// Returns when each command that has let go of its memory shows as ended.
+    #[inline]
+    pub fn wait_for_publishing(&self) {
+        while self.publishing.load(Ordering::SeqCst) > 0 {
+            std::thread::sleep(std::time::Duration::from_micros(10));
         }
     }
 

@@ -35,7 +35,7 @@ impl HazardTracker {
 
     /// Adds the dispatch, and tells whether a barrier must come first.
     pub fn add(&mut self, dispatch: &Dispatch, sets: &PointerSets, overlaps_none: bool) -> bool {
-        let is_unknown = !sets.is_empty() || dispatch.may_await_host;
+        let is_unknown = !sets.is_empty() || dispatch.reach_is_unknown();
         self.add_footprint(footprint(dispatch), overlaps_none || is_unknown)
     }
 

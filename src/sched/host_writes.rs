@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::command::{Op, PointerSets};
+use crate::command::Op;
 
 /// Past this many, they are merged into one.
 const MOST_WRITES: usize = 16;
@@ -89,6 +89,6 @@ fn host_ranges(op: &Op) -> impl Iterator<Item = (Range<usize>, bool)> {
         );
         Some((start + offsets.start..start + offsets.end, used.may_write))
     });
-    let is_unknown = op.may_await_host() || !op.sets().iter().all(PointerSets::is_empty);
+    let is_unknown = op.may_touch_any_host_memory();
     named.chain(is_unknown.then_some((EVERYWHERE, true)))
 }

@@ -7,7 +7,7 @@ use super::event::Event;
 use super::resources::Resources;
 use crate::command::{Blit, Dispatch, Op, PointerSets, SectionRun};
 use crate::hw::Gpu;
-use crate::mm::{Allocation, DeviceIndex, Reason, ResidencyList};
+use crate::mm::{Allocation, DeviceIndex, Reason, ResidencyList, UsmHold};
 
 /// What an observer keeps with a job, until that has ended.
 pub type Annotation = Box<dyn Any + Send + Sync>;
@@ -19,6 +19,11 @@ pub trait Claim: Send + Sync {
 
     /// Loses the context if it fails.
     fn make_moves(&self);
+
+    /// Whether its moves are all that the job's transfer needs.
+    fn does_the_transfer(&self) -> bool {
+        false
+    }
 }
 
 /// What must come before a job's own steps, in this order.
@@ -31,6 +36,8 @@ pub struct Job {
     pub op: Arc<Op>,
     /// Present if it may use the GPU.
     pub(super) resources: Option<Arc<Resources>>,
+    /// Present if its op has indirect access.
+    pub usm: Option<UsmHold>,
     /// Counts the process's jobs that may, from 1.
     pub number: u64,
     /// The application can ask for its times.
@@ -41,6 +48,19 @@ pub struct Job {
 }
 
 impl Job {
+    /// One that needs nothing of its queue.
+    pub fn bare(op: Arc<Op>) -> Self {
+        Self {
+            op,
+            resources: None,
+            usm: None,
+            number: 0,
+            is_profiled: false,
+            annotation: None,
+            claim: None,
+        }
+    }
+
     /// Its own dispatch, if it is one.
     pub fn launch(&self) -> Option<Launch<'_>> {
         Some(self.launch_of(self.op.as_dispatch()?))
@@ -71,6 +91,12 @@ impl Job {
             sets: &dispatch.sets,
             resources: resources.expect("a job that dispatches has them"),
         }
+    }
+
+    fn most_usm_added_to(&self, list: Option<&ResidencyList>) -> Option<(usize, u64)> {
+        let hold = self.usm.as_ref()?;
+        let is_covered = list.is_some_and(|list| list.covers_usm(hold));
+        (!is_covered).then_some((hold.block_count, hold.system_bytes))
     }
 
     pub(super) fn section(&self) -> Option<SectionJob<'_>> {
@@ -116,6 +142,7 @@ impl<'a> Launch<'a> {
     pub(super) fn list_in(self, list: &mut ResidencyList) {
         (self.allocations()).for_each(|(held, reason)| list.add(held.block(), reason));
         (self.sets.iter()).for_each(|(set, reason)| list.add_set(set, reason));
+        self.job.usm.iter().for_each(|hold| list.add_usm(hold));
     }
 
     /// For a blit that the command processor does.
@@ -131,7 +158,8 @@ impl<'a> Launch<'a> {
     /// Upper bounds on the blocks and the system memory that it would add to a list.
     pub(super) fn most_added_to(self, list: Option<&ResidencyList>) -> (usize, u64) {
         let single = (self.allocations()).map(|(held, _)| (1, held.block().system_bytes()));
-        total(single.chain(most_added_by(self.sets, list)))
+        let usm = self.job.most_usm_added_to(list);
+        total(single.chain(most_added_by(self.sets, list)).chain(usm))
     }
 }
 
@@ -168,6 +196,7 @@ impl<'a> SectionJob<'a> {
         (self.of_the_queue()).for_each(|(held, reason)| list.add(held.block(), reason));
         let sets = self.run.sets.iter().flat_map(PointerSets::iter);
         sets.for_each(|(set, reason)| list.add_set(set, reason));
+        self.job.usm.iter().for_each(|hold| list.add_usm(hold));
     }
 
     /// As for a launch, with `more` memory of the driver's.
@@ -183,6 +212,7 @@ impl<'a> SectionJob<'a> {
         total(
             single
                 .chain(sets)
+                .chain(self.job.most_usm_added_to(list))
                 .chain([(section.blocks.len(), section.system_bytes)]),
         )
     }

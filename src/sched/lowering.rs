@@ -161,6 +161,7 @@ impl Lowering<'_> {
                 });
                 return self.launch();
             }
+            Op::Transfer(_) if self.job.claim.iter().any(|it| it.does_the_transfer()) => {}
             Op::Transfer(transfer) => self.transfer(transfer),
             Op::Section(_) => self.plan.push_back(Planned::Members(0)),
             Op::Map {

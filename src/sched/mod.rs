@@ -43,7 +43,7 @@ pub use command::Command;
 pub use event::Event;
 pub use forecast::is_brief;
 pub use group::{DeviceGroup, ErrorCallback, GroupMember};
-pub use job::{Annotation, Job, Launch, name_kernels};
+pub use job::{Annotation, Claim, Job, Launch, Preparation, name_kernels};
 pub use migration::{Claimant, Migrator};
 pub use observer::{
     BatchOutcome, ExecInfo, FreedOperand, Interests, Launches, LossReport, Observer, PoolMark,
@@ -52,4 +52,4 @@ pub use observer::{
 pub use reservation::Reservations;
 pub use routing::LARGEST_UNPINNED;
 pub use timeline::TimelineId;
-pub use worker::Worker;
+pub use worker::{WeakWorker, Worker};

@@ -15,7 +15,7 @@ use super::timeline::TimelineId;
 use crate::command::Dispatch;
 use crate::error;
 use crate::hw::{DeviceLost, GpuAddress, PacketFormat};
-use crate::mm::{Allocation, DeviceIndex, MemoryManager, MemoryRef, PointerSet};
+use crate::mm::{Allocation, DeviceIndex, MemoryManager, MemoryRef, PointerSet, UsmKinds};
 use crate::os;
 use crate::trace::Stack;
 use crate::trace::record::MemoryKind;
@@ -35,6 +35,9 @@ pub enum ExecInfo<'a> {
     SvmPointers(&'a Arc<PointerSet>),
     DevicePointers(&'a Arc<PointerSet>),
     UsesSystemSvm(bool),
+    UsmPointers(&'a Arc<PointerSet>),
+    /// All the kinds that the kernel has from now on.
+    IndirectAccess(UsmKinds),
 }
 
 /// What an allocator of the application's says of its memory.
@@ -106,6 +109,17 @@ pub trait Observer: Send + Sync {
 
     /// `call` is the enqueue's stack, if the free was enqueued. The address may be anything.
     fn freeing_svm(&self, memory: &MemoryManager, address: GpuAddress, call: Option<&Stack>) {}
+
+    /// The same for a call that takes only USM. The result is dropped when the call ends, which if
+    /// it `waits` is when no command uses the memory.
+    fn freeing_usm(
+        &self,
+        memory: &MemoryManager,
+        address: GpuAddress,
+        waits: bool,
+    ) -> Option<Annotation> {
+        None
+    }
 
     /// The application has let go of the buffer that owns this memory.
     fn buffer_released(&self, allocation: &Allocation) {}

@@ -12,9 +12,9 @@ use super::routing::LARGEST_IN_BATCH;
 use super::staging::StagingRing;
 use crate::cmdstream::pm4::ScratchLayout;
 use crate::command::{MemoryAt, Op, Operand, SectionRun, Transfer};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::hw::Gpu;
-use crate::mm::{Allocation, DeviceIndex, DriverMemory, Validity};
+use crate::mm::{Allocation, DeviceIndex, DriverMemory, MemoryManager, Validity};
 use crate::os::SETTINGS;
 use crate::os::sync::Mutex;
 
@@ -64,26 +64,23 @@ impl Reservations {
     }
 
     pub fn reserve(&self, group: &DeviceGroup, op: Arc<Op>) -> Result<Job> {
-        let resources = self.resources_for(group, &op)?;
         let mut job = Job {
-            op,
-            resources,
-            number: 0,
-            is_profiled: false,
-            annotation: None,
-            claim: None,
+            resources: self.resources_for(group, &op)?,
+            usm: group.memory.svm.hold_usm(op.indirect_access(), self.device),
+            ..Job::bare(op)
         };
         let gpu = group.members[self.device].gpu;
         if let Some(launch) = job.launch() {
-            check_fits(launch, gpu, self.device)?;
+            check_fits(launch, &group.memory, gpu, self.device)?;
         } else if let Some(whole) = job.section()
             && !whole.fits(
                 gpu,
                 std::slice::from_ref(&whole.resources.commands.arguments),
             )
         {
-            (0..whole.run.section.members.len())
-                .try_for_each(|member| check_fits(whole.member(member).0, gpu, self.device))?;
+            (0..whole.run.section.members.len()).try_for_each(|member| {
+                check_fits(whole.member(member).0, &group.memory, gpu, self.device)
+            })?;
         }
         if job.resources.is_some() {
             job.number = JOBS_ON_GPUS.fetch_add(1, Ordering::Relaxed);
@@ -118,6 +115,16 @@ impl Reservations {
                 }
             }
             Op::Transfer(transfer) if transfer.size() == 0 => return Ok(None),
+            Op::Transfer(it)
+                if !it
+                    .memory()
+                    .all(|at| at.allocation().is_usable_on(self.device)) =>
+            {
+                return Err(error!(
+                    CL_INVALID_OPERATION,
+                    "the device USM is another device's"
+                ));
+            }
             Op::Transfer(it) if it.memory().any(MemoryAt::has_two_copies) => {
                 blits(staged_bytes(it))
             }
@@ -236,13 +243,26 @@ fn staged_bytes(transfer: &Transfer) -> Option<usize> {
 }
 
 /// The kernel would refuse such a submission.
-fn check_fits(launch: Launch<'_>, gpu: &Gpu, device: DeviceIndex) -> Result<()> {
+fn check_fits(
+    launch: Launch<'_>,
+    memory: &MemoryManager,
+    gpu: &Gpu,
+    device: DeviceIndex,
+) -> Result<()> {
     let (blocks, bytes) = launch.most_added_to(None);
+    let bytes = bytes + memory.unlisted_system_bytes();
     if blocks <= gpu.max_resident_objects && bytes <= gpu.system_memory_bytes {
         return Ok(());
     }
+    // Spare blocks of USM are resident too.
+    if memory.unlisted_system_bytes() > 0 {
+        memory.empty_caches();
+    }
     let mut list = residency_of([launch], device);
-    let (entries, bytes) = (list.handles().len(), list.system_bytes());
+    let (entries, bytes) = (
+        list.handles().len(),
+        list.system_bytes() + memory.unlisted_system_bytes(),
+    );
     ensure!(
         entries <= gpu.max_resident_objects,
         CL_OUT_OF_RESOURCES,

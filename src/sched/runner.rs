@@ -22,16 +22,18 @@ pub struct Runner {
     // Kept for their room.
     spares: Vec<SpareOp>,
     ended: Vec<(Arc<Event>, cl_int)>,
+    group: Arc<DeviceGroup>,
 }
 
 impl Runner {
     pub fn new(group: Arc<DeviceGroup>, device: DeviceIndex, timeline: TimelineId) -> Result<Self> {
-        let executor = GpuExecutor::new(group, device, timeline)?;
+        let executor = GpuExecutor::new(group.clone(), device, timeline)?;
         Ok(Self {
             scheduler: Scheduler::new(timeline, executor.time_slicer()),
             executor,
             spares: Vec::new(),
             ended: Vec::new(),
+            group,
         })
     }
 
@@ -44,7 +46,7 @@ impl Runner {
             self.scheduler.abort(CL_OUT_OF_RESOURCES);
         }
         if !self.scheduler.finished.is_empty() {
-            self.publish(pool);
+            self.group.clone().publish(|| self.publish(pool));
         }
         blocker.unwrap_or_default()
     }

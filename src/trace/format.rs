@@ -4,9 +4,9 @@ use memchr::memmem;
 
 use crate::trace::Record;
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 /// Each process writes this before its first record.
-pub const HEADER: &[u8] = b"rescl-trace 3\n";
+pub const HEADER: &[u8] = b"rescl-trace 4\n";
 const SIGNATURE: &[u8] = b"rescl-trace ";
 
 /// Starts a frame. The first byte occurs neither in UTF-8 nor as a MessagePack type.

@@ -133,6 +133,9 @@ pub struct Allocation {
     /// The program's pointer, for a `CL_MEM_USE_HOST_PTR` buffer.
     pub host_address: Option<u64>,
     pub stack: StackId,
+    /// For device USM, an index into the context's devices. Since version 4.
+    #[serde(default)]
+    pub device: Option<u32>,
 }
 
 /// One successful `clSetKernelExecInfo`.
@@ -148,6 +151,9 @@ pub enum ExecInfoValue {
     SvmPointers(PointerSet),
     DevicePointers(PointerSet),
     FineGrainSystem(bool),
+    UsmPointers(PointerSet),
+    /// All the kinds of USM that the kernel may reach from now on.
+    IndirectAccess(Vec<MemoryKind>),
 }
 
 /// Written once, however many launches use it.
@@ -171,6 +177,9 @@ pub struct Launch {
     pub arguments: Vec<Argument>,
     /// The exec-info sets in force.
     pub sets: Vec<u64>,
+    /// The kinds of USM of which it may reach any allocation. Since version 4.
+    #[serde(default)]
+    pub indirect: Vec<MemoryKind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -271,6 +280,8 @@ pub enum Need {
     /// `RESCL_RESIDENCY=all`: the context's SVM allocations that were made before the submission,
     /// less those freed before its first launch was enqueued.
     AllSvm,
+    /// Indirect access: the same for the USM of one kind that the submission's device can use.
+    Usm(MemoryKind),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use crate::os::PerProcess;
 use crate::trace::text::{self, Count, warn};
 use crate::trace::{Record, Recorder, Stack};
 
-pub const JSON_VERSION: u32 = 2;
+pub const JSON_VERSION: u32 = 3;
 
 /// One line of the `RESCL_CHECK_JSON` file. A line without a finding counts one more occurrence
 /// of the latest with the same `pid` and `id`.

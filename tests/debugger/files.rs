@@ -19,7 +19,7 @@ fn what_is_no_trace_gets_its_reason_and_no_output() {
         (None, "No such file"),
         (Some(""), "the file is empty"),
         (Some("{\"traceEvents\": []}"), "not a rescl trace"),
-        (Some("rescl-trace 4\n"), "format version 4"),
+        (Some("rescl-trace 99\n"), "format version 99"),
     ] {
         contents.inspect(|contents| fs::write(scratch.path("t"), contents).unwrap());
         for command in COMMANDS {

@@ -44,7 +44,7 @@ fn a_status_or_a_signal_passes_through_and_is_in_the_document() {
         assert_eq!((output.status.code(), output.status.signal()), (code, signal));
         assert_holds(&String::from_utf8_lossy(&output.stderr), "nothing was checked");
         let expected = json!({
-            "format": "rescl-check", "version": 2, "command": ["sh", "-c", script],
+            "format": "rescl-check", "version": 3, "command": ["sh", "-c", script],
             "finished": true, "exit_code": code, "signal": signal, "findings": [], "notes": [],
         });
         assert_eq!(scratch.json("out.json"), expected);

@@ -41,6 +41,7 @@ pub fn write_list(file: &Path, nodes: u64, launches: u64, name: &str) {
             buffer_object,
             host_address,
             stack,
+            device: None,
         }));
     }
     let set = PointerSet { id: 1, members: (1..nodes).collect(), strays: vec![] };
@@ -63,6 +64,7 @@ pub fn write_list(file: &Path, nodes: u64, launches: u64, name: &str) {
             local: vec![1],
             arguments: vec![Argument { index: 0, pointer: address(1), allocation: Some(1) }],
             sets: vec![1],
+            indirect: vec![],
         }));
         write(Record::Submission(Submission {
             id,

@@ -68,3 +68,4 @@ mod svm;
 mod system_svm;
 mod traps;
 mod two_gpus;
+mod usm;

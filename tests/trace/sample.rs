@@ -153,6 +153,7 @@ pub fn entries() -> Vec<Entry> {
             buffer_object: id,
             host_address: (kind == MemoryKind::HostPointerBuffer).then_some(0x5500_0000_0010),
             stack: 1,
+            device: None,
         }));
     }
     let values = [
@@ -173,6 +174,7 @@ pub fn entries() -> Vec<Entry> {
             local: vec![32, 1],
             arguments: vec![Argument { index: 0, pointer: address(1), allocation: Some(1) }],
             sets: vec![1, 2],
+            indirect: vec![],
         }));
         let own = [Reason::Code, Reason::Scratch, Reason::Printf, Reason::Commands, Reason::Driver];
         let mut needs = vec![Need::Allocation(1, Reason::Argument(0)), Need::Set(1), Need::Set(2)];

@@ -39,13 +39,7 @@ pub fn check_flags(flags: cl_mem_flags, known: cl_mem_flags) -> Result<()> {
 }
 
 pub fn check_size(context: &Context, size: usize) -> Result<()> {
-    let limit = context.runtime.max_allocation;
-    ensure!(
-        (1..=limit).contains(&(size as u64)),
-        CL_INVALID_BUFFER_SIZE,
-        "the size is {size}; it must be 1 to {limit}"
-    );
-    Ok(())
+    runtime::check_size(size, context.runtime.max_allocation)
 }
 
 pub fn check_host_pointer(flags: cl_mem_flags, host: Address) -> Result<()> {

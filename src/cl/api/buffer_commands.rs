@@ -181,10 +181,10 @@ pub fn clEnqueueUnmapMemObject(
     submitted.inspect_err(|_| buffer.maps.lock().add(offset))
 }
 
-/// Only movable memory and system SVM move. Every device reaches the rest where it is.
+/// Only movable memory, system SVM and shared USM move. Every device reaches the rest where it is.
 pub fn migration(
     flags: cl_mem_migration_flags,
-    mut movable: Vec<MemoryRef>,
+    mut memory: Vec<MemoryRef>,
     system: Vec<Range<u64>>,
 ) -> Result<Op> {
     let known = CL_MIGRATE_MEM_OBJECT_HOST | CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
@@ -193,16 +193,17 @@ pub fn migration(
         CL_INVALID_VALUE,
         "{flags:#x} is not a valid set of migration flags"
     );
-    movable.retain(|it| it.allocation().block().heap == Heap::Movable);
+    memory.retain(|it| {
+        matches!(
+            it.allocation().block().heap,
+            Heap::Movable | Heap::SystemSvm
+        )
+    });
     let to = match flags & CL_MIGRATE_MEM_OBJECT_HOST {
         0 => Prefetch::ToDevice,
         _ => Prefetch::ToHost,
     };
-    Ok(Op::Migrate(Migration {
-        to,
-        movable,
-        system,
-    }))
+    Ok(Op::Migrate(Migration { to, memory, system }))
 }
 
 pub fn clEnqueueMigrateMemObjects(

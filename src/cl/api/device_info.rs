@@ -2,7 +2,7 @@
 
 use super::platform::{NUMERIC_VERSION, PROFILE, VERSION, names, names_and_versions};
 use super::prelude::*;
-use super::{amd_attributes, image_info, pipe};
+use super::{amd_attributes, image_info, pipe, unified_svm, usm};
 use crate::compiler::{SPIRV_VERSIONS, SpirvSupport};
 use crate::hw::DotProducts;
 use crate::os::SETTINGS;
@@ -42,6 +42,8 @@ pub fn clGetDeviceInfo(device: Handle<Device>, name: cl_device_info) -> Result<I
         amd_attributes::answer,
         image_info::limits,
         pipe::limits,
+        usm::capabilities,
+        unified_svm::capabilities,
     ];
     answers
         .iter()

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::cl::ffi::args::Arg as _;
 use crate::compiler::{Arg, ArgKind, ImageAccess};
 use crate::hw::GpuAddress;
+use crate::mm::UsmKinds;
 use crate::os::sync::Mutex;
 use crate::runtime::{Argument, MAX_EXEC_INFO_POINTERS};
 
@@ -207,13 +208,31 @@ pub fn clSetKernelArgSVMPointer(
     index: cl_uint,
     pointer: In<c_void>,
 ) -> Result<()> {
+    let pointer = GpuAddress(pointer.address().0 as u64);
+    set_pointer(kernel, index, Argument::SvmPointer(pointer))
+}
+
+pub fn clSetKernelArgMemPointerINTEL(
+    kernel: Handle<Kernel>,
+    index: cl_uint,
+    pointer: Address,
+) -> Result<()> {
+    set_pointer(
+        kernel,
+        index,
+        Argument::UsmPointer(GpuAddress(pointer.0 as u64)),
+    )
+}
+
+#[inline]
+fn set_pointer(kernel: Handle<Kernel>, index: cl_uint, pointer: Argument) -> Result<()> {
     kernel.borrow()?.set_argument(index, |declared| {
         ensure!(
             is_pointer(declared),
             CL_INVALID_ARG_VALUE,
             "argument {index} is not a global or constant pointer"
         );
-        Ok(Argument::SvmPointer(GpuAddress(pointer.address().0 as u64)))
+        Ok(pointer)
     })
 }
 
@@ -240,7 +259,15 @@ pub fn clSetKernelExecInfo(
     size: usize,
     value: In<c_void>,
 ) -> Result<()> {
-    let kernel = kernel.get()?;
+    set_exec_info(&mut kernel.borrow()?.runtime.lock(), name, size, value)
+}
+
+pub fn set_exec_info(
+    kernel: &mut runtime::Kernel,
+    name: cl_kernel_exec_info,
+    size: usize,
+    value: In<c_void>,
+) -> Result<()> {
     ensure!(
         !value.is_null() || size == 0,
         CL_INVALID_VALUE,
@@ -262,21 +289,26 @@ pub fn clSetKernelExecInfo(
             count => unsafe { value.cast::<GpuAddress>().list(count, "param_value") },
         }
     };
-    match name {
-        CL_KERNEL_EXEC_INFO_SVM_PTRS => kernel.runtime.lock().set_svm_pointers(pointers()?),
-        CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => {
-            kernel.runtime.lock().set_device_pointers(pointers()?)
-        }
-        CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => {
-            ensure!(
-                size == size_of::<cl_bool>(),
-                CL_INVALID_VALUE,
-                "param_value_size, {size}, is not that of a cl_bool"
-            );
-            // SAFETY: param_value has param_value_size bytes.
-            let uses = unsafe { value.cast::<cl_bool>().at(0) } != Some(CL_FALSE);
-            kernel.runtime.lock().set_uses_system_svm(uses)
-        }
-        _ => Err(unknown_query(name)),
-    }
+    let flag = || {
+        ensure!(
+            size == size_of::<cl_bool>(),
+            CL_INVALID_VALUE,
+            "param_value_size, {size}, is not that of a cl_bool"
+        );
+        // SAFETY: param_value has param_value_size bytes.
+        Result::Ok(unsafe { value.cast::<cl_bool>().at(0) } != Some(CL_FALSE))
+    };
+    let kinds = match name {
+        CL_KERNEL_EXEC_INFO_SVM_PTRS => return kernel.set_svm_pointers(pointers()?),
+        CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL => return kernel.set_usm_pointers(pointers()?),
+        CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => return kernel.set_device_pointers(pointers()?),
+        CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => return kernel.set_uses_system_svm(flag()?),
+        CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL => UsmKinds::HOST,
+        CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL => UsmKinds::DEVICE,
+        CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL => UsmKinds::SHARED,
+        CL_KERNEL_EXEC_INFO_SVM_INDIRECT_ACCESS_KHR => UsmKinds::all(),
+        _ => return Err(unknown_query(name)),
+    };
+    kernel.set_indirect_access(kinds, flag()?);
+    Ok(())
 }

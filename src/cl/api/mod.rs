@@ -28,3 +28,5 @@ pub mod queue;
 pub mod rect;
 pub mod sampler;
 pub mod svm;
+pub mod unified_svm;
+pub mod usm;

@@ -1,6 +1,7 @@
 //! The one platform.
 
 use super::prelude::*;
+use crate::cl::svm_types::SvmType;
 use crate::runtime::{Feature, FeatureKind};
 
 pub const PROFILE: &str = "FULL_PROFILE";
@@ -79,6 +80,9 @@ pub fn clGetPlatformInfo(platform: Handle<Platform>, name: cl_platform_info) -> 
         CL_PLATFORM_ICD_SUFFIX_KHR => Info::text("RESCL"),
         CL_PLATFORM_EXTENSIONS => names(extensions(&platform)),
         CL_PLATFORM_EXTENSIONS_WITH_VERSION => names_and_versions(extensions(&platform)),
+        CL_PLATFORM_SVM_TYPE_CAPABILITIES_KHR => {
+            Info::list(SvmType::offered().map(|it| it.common_capabilities(platform.devices())))
+        }
         CL_PLATFORM_HOST_TIMER_RESOLUTION => Info::of::<cl_ulong>(1),
         _ => return Err(unknown_query(name)),
     })

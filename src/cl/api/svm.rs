@@ -1,13 +1,15 @@
 //! Shared virtual memory: allocation and commands.
 
+use std::ops::Range;
+
 use super::buffer::{KERNEL_ACCESS, check_flags, check_size};
 use super::buffer_commands::{check_map, disjoint_copy, fill, migration};
 use super::prelude::*;
 use crate::cl::ffi::args::require_some;
-use crate::command::{MemoryAt, Op, Transfer};
+use crate::command::{HostRange, MemoryAt, Op, Operand, Transfer};
 use crate::hw::{GpuAddress, Rows};
-use crate::mm::MemoryKind;
-use crate::runtime::BASE_ALIGNMENT;
+use crate::mm::{Heap, MemoryKind, MemoryRef};
+use crate::runtime::{BASE_ALIGNMENT, SvmRequest};
 use crate::sched::PoolMark;
 
 pub fn clSVMAlloc(
@@ -51,8 +53,14 @@ pub fn clSVMAlloc(
         (true, 0) => MemoryKind::FineSvm,
         (true, _) => MemoryKind::AtomicSvm,
     };
-    let kernels_write = flags & CL_MEM_READ_ONLY == 0;
-    (context.svm().allocate(kind, size, alignment, kernels_write)).map(Address)
+    let request = SvmRequest {
+        kind,
+        size,
+        alignment,
+        kernels_write: flags & CL_MEM_READ_ONLY == 0,
+        label: 0,
+    };
+    context.svm().allocate(request).map(Address)
 }
 
 pub fn clSVMFree(context: Handle<Context>, pointer: Address) -> Result<()> {
@@ -119,15 +127,31 @@ pub fn clEnqueueSVMMemcpy(
     source: In<c_void>,
     size: usize,
 ) -> Result<()> {
-    let enqueue = enqueue.blocking(blocking);
+    enqueue_copy(
+        enqueue.blocking(blocking),
+        CL_COMMAND_SVM_MEMCPY,
+        target,
+        source,
+        size,
+    )
+}
+
+/// With a size of 0, the pointers may be anything.
+pub fn enqueue_copy(
+    enqueue: Enqueue,
+    command: cl_command_type,
+    target: Address,
+    source: In<c_void>,
+    size: usize,
+) -> Result<()> {
+    if size == 0 {
+        return enqueue.submit(command, Op::Nothing);
+    }
     // SAFETY: src_ptr has `size` bytes until the command has ended.
     let from = unsafe { enqueue.pointer(source.address(), size, "src_ptr") }?;
     // SAFETY: and so has dst_ptr.
     let to = unsafe { enqueue.pointer(target, size, "dst_ptr") }?;
-    enqueue.transfer(
-        CL_COMMAND_SVM_MEMCPY,
-        disjoint_copy(Transfer::linear(from, to, size))?,
-    )
+    enqueue.transfer(command, disjoint_copy(Transfer::linear(from, to, size))?)
 }
 
 pub fn clEnqueueSVMMemFill(
@@ -137,18 +161,49 @@ pub fn clEnqueueSVMMemFill(
     pattern_size: usize,
     size: usize,
 ) -> Result<()> {
-    // SAFETY: svm_ptr has `size` bytes until the command has ended.
-    let to = unsafe { enqueue.svm_pointer(pointer, size) }?;
-    // SAFETY: pattern has pattern_size bytes.
-    let pattern = unsafe { pattern.bytes(pattern_size, "pattern") }?;
-    enqueue.transfer(CL_COMMAND_SVM_MEMFILL, fill(to, pointer.0, size, pattern)?)
+    enqueue_fill(
+        enqueue,
+        CL_COMMAND_SVM_MEMFILL,
+        pointer,
+        (pattern, pattern_size),
+        size,
+    )
 }
 
-/// For a command that does not access plain host memory, for which this gives `None`.
+/// With a size of 0, the pointer need only be aligned.
+pub fn enqueue_fill(
+    enqueue: Enqueue,
+    command: cl_command_type,
+    pointer: Address,
+    (pattern, pattern_size): (In<c_void>, usize),
+    size: usize,
+) -> Result<()> {
+    // SAFETY: the pointer has `size` bytes until the command has ended.
+    let to = unsafe {
+        match size {
+            0 => Operand::Host(HostRange::new(pointer.0, 0)),
+            _ => enqueue.svm_pointer(pointer, size)?,
+        }
+    };
+    // SAFETY: pattern has pattern_size bytes.
+    let pattern = unsafe { pattern.bytes(pattern_size, "pattern") }?;
+    enqueue.transfer(command, fill(to, pointer.0, size, pattern)?)
+}
+
+/// For a map or an unmap. Plain host memory needs neither, and gives `None`.
 fn svm_at(enqueue: &Enqueue, pointer: Address, size: usize) -> Result<Option<MemoryAt>> {
     // SAFETY: nothing is accessed through an operand that is plain host memory.
     let operand = unsafe { enqueue.svm_pointer(pointer, size) }?;
-    Ok(operand.memory().cloned())
+    let found = operand.memory().cloned();
+    ensure!(
+        found
+            .as_ref()
+            .is_none_or(|it| it.allocation().owner().is_none()),
+        CL_INVALID_VALUE,
+        "{:#x} is device USM, which cannot be mapped",
+        pointer.0
+    );
+    Ok(found)
 }
 
 pub fn clEnqueueSVMMap(
@@ -192,7 +247,7 @@ pub fn clEnqueueSVMUnmap(enqueue: Enqueue, pointer: Address) -> Result<()> {
         .inspect_err(|_| allocation.maps().enqueued.add(offset))
 }
 
-/// An SVM allocation stays where it was placed. For system memory this is a hint.
+/// A hint, which does nothing for memory that cannot move.
 pub fn clEnqueueSVMMigrateMem(
     enqueue: Enqueue,
     count: cl_uint,
@@ -210,13 +265,34 @@ pub fn clEnqueueSVMMigrateMem(
     for (index, start) in pointers.into_iter().enumerate() {
         // SAFETY: and so has this, unless it is NULL.
         let size = unsafe { sizes.at(index) }.unwrap_or(0);
-        if let Some(at) = svm_at(&enqueue, Address(start as usize), size)? {
-            memory.push(at.memory);
-        } else {
-            // Size 0 stands for a whole allocation, whose size only malloc knows.
-            in_system_memory.push(start..start.saturating_add(size.max(1) as u64));
+        if (start, size) != (0, 0) {
+            // SAFETY: nothing is accessed through an operand that is plain host memory.
+            let operand = unsafe { enqueue.svm_pointer(Address(start as usize), size) }?;
+            add_to_migration(&operand, size, &mut memory, &mut in_system_memory);
         }
     }
     let op = migration(flags, memory, in_system_memory)?;
     enqueue.submit(CL_COMMAND_SVM_MIGRATE_MEM, op)
+}
+
+/// A size of 0 stands for the whole allocation. Only malloc knows the size of one of its own.
+pub fn add_to_migration(
+    operand: &Operand,
+    size: usize,
+    memory: &mut Vec<MemoryRef>,
+    pages: &mut Vec<Range<u64>>,
+) {
+    let start = operand.canonical_address() as u64;
+    let given = start..start.saturating_add(size.max(1) as u64);
+    let Some(at) = operand.memory() else {
+        return pages.push(given);
+    };
+    if at.allocation().block().heap == Heap::SystemSvm {
+        pages.push(if size == 0 {
+            at.allocation().addresses()
+        } else {
+            given
+        });
+    }
+    memory.push(at.memory.clone());
 }

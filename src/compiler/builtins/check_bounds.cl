@@ -31,7 +31,7 @@ static INLINE global struct entry *declared(ulong address, ulong size) {
         if (!(it->flags & IS_UNLISTED) && holds(it, address, size) && rank > best_rank)
             best = it, best_rank = rank;
     }
-    _Pragma("nounroll") for (uint set = 0; set < 3 && !best; set++)
+    _Pragma("nounroll") for (uint set = 0; set < 6 && !best; set++)
         best = search(FIXED->sets[set], address, size);
     return best;
 }

@@ -63,16 +63,16 @@ struct launch {
     uint report_count, entry_count, local_bytes, barrier_words;
     global struct tally *tallies;
     global struct report *reports;
-    struct table sets[3], pools, slots, reserved;
+    struct table sets[6], pools, slots, reserved;
     uint tag, local_groups;
     ulong local_cells;
     global struct synchronisation *synchronisation;
-    ulong wave_size, padding[2];
+    ulong wave_size;
     struct entry system, image;
     // One for each pointer argument, and then any other memory that the arguments declare.
     struct entry entries[];
 };
-_Static_assert(sizeof(struct launch) == 256, "");
+_Static_assert(sizeof(struct launch) == 288, "");
 
 // What a work-item keeps for the checks.
 struct state {

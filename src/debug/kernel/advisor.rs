@@ -1,7 +1,8 @@
 //! The residency advisor: what each kernel declares, against what its launches touch.
 //!
 //! It speaks of the memory that the kernel's last launch declared. An argument is idle if no launch
-//! followed it, and a member of a set if none did for as long as it has been a member.
+//! followed it, and a member of a set if none did for as long as it has been a member. Indirect access
+//! to USM counts only where it has a cost, and there a touch by any kernel counts for all.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -10,9 +11,11 @@ use std::sync::{Arc, Weak};
 use super::members::{Member, Members};
 use super::record::Record;
 use super::tables::SetTable;
+use super::usm;
 use crate::compiler::ArgKind;
 use crate::debug::allocation_info::id_of;
-use crate::mm::LARGE;
+use crate::hw::Backend;
+use crate::mm::{DeviceIndex, LARGE, MemoryManager};
 use crate::os::sync::Mutex;
 use crate::os::{PerProcess, page_size};
 use crate::sched::Launch;
@@ -41,7 +44,8 @@ struct Usage {
     /// The id and the size of the memory of the last launch's arguments that one has.
     touched: Vec<(u64, u64)>,
     idle: Vec<Member>,
-    sets: [Option<(Weak<SetTable>, Arc<Members>)>; 2],
+    /// The three that the application gave, and then the USM of indirect access.
+    sets: [Option<(Weak<SetTable>, Arc<Members>)>; 4],
 }
 
 fn members_of((table, members): &(Weak<SetTable>, Arc<Members>)) -> Vec<Member> {
@@ -52,7 +56,8 @@ fn members_of((table, members): &(Weak<SetTable>, Arc<Members>)) -> Vec<Member> 
 }
 
 /// For a launch that has ended.
-pub fn note(launch: Launch<'_>, record: &Record, call: &Stack, is_listed: bool) {
+pub fn note(launch: Launch<'_>, record: &Record, call: &Stack, memory: &MemoryManager) {
+    let is_listed = memory.vms()[DeviceIndex::FIRST].caps().backend == Backend::Drm;
     let (dispatch, mut kernels) = (launch.dispatch, KERNELS.get().lock());
     if !kernels.contains_key(dispatch.name()) {
         kernels.insert(dispatch.name().into(), Usage::default());
@@ -86,7 +91,11 @@ pub fn note(launch: Launch<'_>, record: &Record, call: &Stack, is_listed: bool) 
             }
         }
     }
-    for (known, table) in usage.sets.iter_mut().zip(&record.sets) {
+    let indirect = record.usm.lock()[1]
+        .clone()
+        .filter(|_| usm::is_costly(memory));
+    let tables = record.sets[..3].iter().chain([&indirect]);
+    for (known, table) in usage.sets.iter_mut().zip(tables) {
         match (&*known, table) {
             (Some(known), Some(table)) if Arc::ptr_eq(&known.1, &table.members) => continue,
             (Some(known), Some(table)) => {
@@ -118,14 +127,13 @@ pub fn idle_memory_notes() -> impl Iterator<Item = Finding> {
 
 /// With the idle bytes. `None` if there are none.
 fn advice(kernel: String, usage: Usage) -> Option<(u64, Finding)> {
-    let members = Vec::from_iter(
-        usage
-            .sets
-            .iter()
-            .flatten()
-            .flat_map(members_of)
-            .chain(usage.idle),
-    );
+    let [given @ .., indirect] = &usage.sets;
+    let indirect = indirect
+        .iter()
+        .flat_map(members_of)
+        .filter(|it| it.is_listed);
+    let given = given.iter().flatten().flat_map(members_of);
+    let members = Vec::from_iter(given.chain(indirect).chain(usage.idle));
     let in_sets = members
         .iter()
         .filter(|it| it.is_touched)
@@ -146,8 +154,11 @@ fn advice(kernel: String, usage: Usage) -> Option<(u64, Finding)> {
     };
     let idle_bytes = Some(bytes_of(&|_| true)).filter(|&it| it > 0)?;
     let is_small = |it: &Member| it.subject.size < LARGE as u64;
-    let objects =
-        idle.iter().filter(|it| !is_small(it)).count() as u64 + bytes_of(&is_small) / SLAB_BYTES;
+    let large = idle
+        .iter()
+        .filter(|it| it.is_listed && !is_small(it))
+        .count() as u64;
+    let objects = large + bytes_of(&|it| it.is_listed && is_small(it)) / SLAB_BYTES;
     let pages = bytes_of(&|it| it.is_userptr) / page_size() as u64;
     let [objects, pages] = [objects, pages].map(|it| it * u64::from(usage.is_listed));
     let touched = Amount {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Once, Weak};
 use super::pieces::{Piece, Pieces};
 use crate::compiler::check_record::{CELL_BYTES, LAST_TAG};
 use crate::hw::Gpu;
-use crate::mm::{Allocation, DeviceIndex, MemoryManager};
+use crate::mm::{Allocation, DeviceIndex, MemoryKind, MemoryManager};
 
 /// For the local memory of one launch's work-groups.
 const MOST_LOCAL_BYTES: usize = 64 << 20;
@@ -15,6 +15,8 @@ const MOST_LOCAL_BYTES: usize = 64 << 20;
 /// For one device.
 pub struct Cells {
     pieces: Pieces,
+    /// A launch with indirect access cannot list the cells of all USM.
+    pieces_for_usm: Pieces,
     /// By the address of the allocation's value, which the weak reference keeps from being reused.
     global: HashMap<usize, (Weak<Allocation>, Piece)>,
     /// What more the cells of global memory may take.
@@ -35,6 +37,7 @@ impl Cells {
     pub fn new(device: DeviceIndex, gpu: &Gpu) -> Self {
         Self {
             pieces: Pieces::new(device),
+            pieces_for_usm: Pieces::unlisted(device),
             global: HashMap::new(),
             room: gpu.system_memory_bytes as usize / 2,
             local: None,
@@ -52,7 +55,11 @@ impl Cells {
         let first = addresses.start & !3;
         if !self.global.contains_key(&key) {
             let size = (addresses.end.next_multiple_of(4) - first) as usize * CELL_BYTES;
-            let piece = self.cut(memory, size, size <= self.room)?;
+            let pieces = match allocation.kind().is_some_and(MemoryKind::is_usm) {
+                true => &mut self.pieces_for_usm,
+                false => &mut self.pieces,
+            };
+            let piece = Self::cut(pieces, memory, size, size <= self.room)?;
             self.room -= size;
             self.global.insert(key, (Arc::downgrade(allocation), piece));
         }
@@ -74,7 +81,7 @@ impl Cells {
         let wanted = (groups as usize).saturating_mul(bytes as usize * CELL_BYTES);
         let wanted = wanted.min(MOST_LOCAL_BYTES);
         if wanted > self.local.as_ref().map_or(0, |it| it.piece.size()) {
-            let piece = self.cut(memory, wanted.next_power_of_two(), true)?;
+            let piece = Self::cut(&mut self.pieces, memory, wanted.next_power_of_two(), true)?;
             self.local = Some(Arc::new(LocalCells {
                 piece,
                 is_taken: false.into(),
@@ -84,12 +91,14 @@ impl Cells {
         self.local.clone()
     }
 
-    fn cut(&mut self, memory: &MemoryManager, size: usize, has_room: bool) -> Option<Piece> {
+    fn cut(
+        pieces: &mut Pieces,
+        memory: &MemoryManager,
+        size: usize,
+        has_room: bool,
+    ) -> Option<Piece> {
         static TOLD: Once = Once::new();
-        let Some(piece) = has_room
-            .then(|| self.pieces.cut(memory, size).ok())
-            .flatten()
-        else {
+        let Some(piece) = has_room.then(|| pieces.cut(memory, size).ok()).flatten() else {
             TOLD.call_once(|| {
                 log::warn!(
                     "races in some memory go unseen: to find them takes {CELL_BYTES} times its size \

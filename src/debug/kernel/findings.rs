@@ -10,8 +10,9 @@ use crate::compiler::check_record::{
     Does, Entry, GROUPS_TOLD_APART, Mistake, Object, Party, Report, Tally, VariableKind,
 };
 use crate::debug::allocation_info::subject_of;
-use crate::debug::notes::{culprit_of, pointers_of, reached_by};
-use crate::mm::UNWRITTEN;
+use crate::debug::notes::{culprit_of, is_within, pointers_of, reached_by, scope_of};
+use crate::hw::GpuAddress;
+use crate::mm::{MemoryManager, UNWRITTEN};
 use crate::sched::Launch;
 use crate::trace::finding::{
     Access, Kind, MemoryKind, Other, Pixel, SourceLine, Subject, Subscript, WorkItem,
@@ -26,6 +27,7 @@ pub type Explain<'a> = &'a dyn Fn(Finding) -> Option<Finding>;
 
 /// For a launch that has ended, in the order in which its mistakes were made.
 pub fn findings_of(
+    memory: &MemoryManager,
     launch: Launch<'_>,
     record: &Record,
     call: &Stack,
@@ -34,6 +36,8 @@ pub fn findings_of(
 ) -> Vec<Finding> {
     let (header, reports) = (record.launch(), record.take_reports());
     let reader = Reader {
+        memory,
+        launch,
         dispatch: launch.dispatch,
         record,
         pools,
@@ -114,6 +118,8 @@ pub fn findings_of(
 }
 
 struct Reader<'a> {
+    memory: &'a MemoryManager,
+    launch: Launch<'a>,
     dispatch: &'a Dispatch,
     record: &'a Record,
     pools: &'a Pools,
@@ -360,12 +366,27 @@ impl Reader<'_> {
             self.declared_at(entry.start)
                 .filter(|_| entry.flags & Entry::IS_POOL != 0)
         };
-        slot.or_else(|| self.declared().find(is_it)).or_else(pool)
+        (slot.or_else(|| self.declared().find(is_it)))
+            .or_else(|| self.usm_at(entry.start).filter(is_it))
+            .or_else(pool)
     }
 
     fn declared_at(&self, address: u64) -> Option<Subject> {
         self.declared()
             .find(|it| address.wrapping_sub(it.address) < it.size)
+            .or_else(|| self.usm_at(address))
+    }
+
+    /// What it reaches there by indirect access. A free may be waiting for the launch by now.
+    fn usm_at(&self, address: u64) -> Option<Subject> {
+        let live = self
+            .memory
+            .svm
+            .containing(GpuAddress(address))
+            .map(|it| it.0);
+        let mut freed = self.launch.job.usm.as_ref()?.freed_since();
+        let found = live.or_else(|| freed.find(|it| it.addresses().contains(&address)).cloned())?;
+        is_within(scope_of(self.launch), &found).then(|| subject_of(&found))
     }
 
     /// A sub-buffer has its own address and size, and its parent's id.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pieces::Piece;
 use crate::compiler::check_record::Entry;
 use crate::debug::allocation_info::subject_of;
-use crate::mm::{Allocation, LARGE, MemoryKind, MemoryRef};
+use crate::mm::{Allocation, Heap, LARGE, MemoryKind, MemoryRef};
 use crate::os::sync::Mutex;
 use crate::trace::finding::Subject;
 
@@ -14,6 +14,8 @@ pub struct Member {
     pub subject: Subject,
     /// Without the check, Linux would walk its pages for each submission.
     pub is_userptr: bool,
+    /// Without the check, it would be in a submission's list on the render node.
+    pub is_listed: bool,
     pub is_touched: bool,
 }
 
@@ -23,9 +25,15 @@ pub struct Members(pub Mutex<Vec<Member>>);
 impl Member {
     pub fn of(allocation: &Allocation) -> Self {
         let is_small_and_fine = |it| it == MemoryKind::FineSvm && allocation.size() < LARGE;
+        let is_usm = allocation.kind().is_some_and(MemoryKind::is_usm);
+        let is_userptr = match is_usm {
+            true => allocation.owner().is_none() && allocation.block().heap == Heap::Userptr,
+            false => allocation.kind().is_none_or(is_small_and_fine),
+        };
         Self {
             subject: subject_of(allocation),
-            is_userptr: allocation.kind().is_none_or(is_small_and_fine),
+            is_userptr,
+            is_listed: is_userptr || !is_usm,
             is_touched: false,
         }
     }

@@ -1,8 +1,8 @@
 //! The host's side of the checks that run inside kernels.
 //!
 //! Each launch of checked code gets a `record`, which tells the kernel what it may touch and takes
-//! its reports. The memory of its sets is in `tables`, and that of the program's own allocators in
-//! `pools`. When the launch has ended, `findings` puts the reports into words, and the `advisor`
+//! its reports. The memory of its sets is in `tables`, that of indirect access in `usm`, and that of
+//! the program's own allocators in `pools`. When the launch has ended, `findings` puts the reports into words, and the `advisor`
 //! notes what went untouched.
 
 mod advisor;
@@ -13,25 +13,31 @@ mod pieces;
 mod pools;
 mod record;
 mod tables;
+mod usm;
 
 pub use advisor::idle_memory_notes;
 
 use std::cell::LazyCell;
+use std::sync::Arc;
+
+use nix::errno::Errno;
 
 use self::findings::{Explain, findings_of};
 use self::record::{DeviceRecords, IsFreed, Record};
+use super::notes::{OnDrop, scope_of};
 use super::output::SINK;
 use crate::command::Dispatch;
 use crate::error::{Result, ensure, error};
-use crate::hw::{Backend, Gpu, GpuAddress};
+use crate::hw::{Gpu, GpuAddress};
 use crate::mm::{Allocation, DeviceIndex, MemoryManager, PerDevice};
+use crate::os;
 use crate::os::process_memory::lowest_mapped_address;
 use crate::os::sync::Mutex;
-use crate::sched::{Launch, PoolMark};
+use crate::sched::{Annotation, Launch, PoolMark};
 use crate::trace::Stack;
 
 pub struct KernelChecks {
-    devices: PerDevice<Mutex<DeviceRecords>>,
+    devices: Arc<PerDevice<Mutex<DeviceRecords>>>,
     pools: Mutex<pools::Pools>,
 }
 
@@ -41,7 +47,7 @@ impl KernelChecks {
             .indices()
             .map(|device| DeviceRecords::new(device, gpus[device]));
         Self {
-            devices: devices.map(Mutex::new).collect(),
+            devices: Arc::new(devices.map(Mutex::new).collect()),
             pools: Mutex::default(),
         }
     }
@@ -56,7 +62,12 @@ impl KernelChecks {
         (self.devices[device].lock()).give_record(memory, dispatch, &self.pools.lock(), is_freed)
     }
 
-    pub fn submitting(&self, device: DeviceIndex, launches: &[Launch<'_>]) {
+    pub fn submitting(
+        &self,
+        memory: &MemoryManager,
+        device: DeviceIndex,
+        launches: &[Launch<'_>],
+    ) -> os::Result<()> {
         let (mut device, lowest) = (
             self.devices[device].lock(),
             LazyCell::new(lowest_mapped_address),
@@ -64,13 +75,31 @@ impl KernelChecks {
         for record in launches.iter().filter_map(|it| Record::of(it.dispatch)) {
             device.start(record, || *lowest as u64);
         }
+        for (launch, scope) in launches.iter().filter_map(|&it| Some((it, scope_of(it)?))) {
+            let (request, errno) = ("making the check's table of USM", Errno::ENOMEM);
+            (device.give_usm_tables(memory, launch.dispatch, scope))
+                .map_err(|_| os::Error { request, errno })?;
+        }
+        Ok(())
+    }
+
+    pub fn allocated(&self, allocation: &Arc<Allocation>) {
+        (self.devices.iter()).for_each(|device| device.lock().usm.add(allocation));
+    }
+
+    /// Launches with indirect access find the allocation until the result is dropped.
+    pub fn withdrawal_of(&self, allocation: &Arc<Allocation>) -> Annotation {
+        let (devices, address) = (self.devices.clone(), allocation.address().0);
+        let allocation = Arc::downgrade(allocation);
+        Box::new(OnDrop(move || {
+            (devices.iter()).for_each(|device| device.lock().usm.withdraw(address, &allocation));
+        }))
     }
 
     /// For a launch whose submission has ended.
     pub fn ended(
         &self,
         memory: &MemoryManager,
-        device: DeviceIndex,
         launch: Launch<'_>,
         call: &Stack,
         explain: Explain<'_>,
@@ -78,14 +107,9 @@ impl KernelChecks {
         let Some(record) = Record::of(launch.dispatch) else {
             return;
         };
-        advisor::note(
-            launch,
-            record,
-            call,
-            memory.vms()[device].caps().backend == Backend::Drm,
-        );
+        advisor::note(launch, record, call, memory);
         if record.end() {
-            let findings = findings_of(launch, record, call, &self.pools.lock(), explain);
+            let findings = findings_of(memory, launch, record, call, &self.pools.lock(), explain);
             findings.into_iter().for_each(|it| drop(SINK.report(it)));
         }
     }

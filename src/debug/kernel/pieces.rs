@@ -6,8 +6,7 @@ use std::sync::{Arc, Weak};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::error::Result;
-use crate::mm::{Allocation, DeviceIndex, DriverMemory, MemoryManager};
+use crate::mm::{Allocation, DeviceIndex, DriverMemory, MemoryManager, Result};
 use crate::os::sync::Mutex;
 
 const CHUNK_BYTES: usize = 512 << 10;
@@ -20,6 +19,7 @@ type Spares = Mutex<Vec<Arc<Allocation>>>;
 /// A chunk is used again when all its pieces have gone, so those should live about equally long.
 pub struct Pieces {
     device: DeviceIndex,
+    role: DriverMemory,
     /// With the bytes that have been cut from it.
     current: Option<(Arc<Chunk>, usize)>,
     spares: Arc<Spares>,
@@ -42,13 +42,22 @@ impl Pieces {
     pub fn new(device: DeviceIndex) -> Self {
         Self {
             device,
+            role: DriverMemory::Exchange,
             current: None,
             spares: Arc::default(),
         }
     }
 
+    /// Its pieces serve a launch that has not listed them.
+    pub fn unlisted(device: DeviceIndex) -> Self {
+        Self {
+            role: DriverMemory::Unlisted,
+            ..Self::new(device)
+        }
+    }
+
     pub fn cut(&mut self, memory: &MemoryManager, size: usize) -> Result<Piece> {
-        let allocate = |size| memory.allocate_for_driver(self.device, DriverMemory::Exchange, size);
+        let allocate = |size| memory.allocate_for_driver(self.device, self.role, size);
         if size > CHUNK_BYTES / 4 {
             let chunk = Arc::new(Chunk {
                 memory: allocate(size)?,

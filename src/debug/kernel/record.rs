@@ -9,6 +9,7 @@ use super::cells::{Cells, LocalCells};
 use super::pieces::{Piece, Pieces};
 use super::pools::Pools;
 use super::tables::{CellGiver, Entries, SetTable, Tables};
+use super::usm::UsmTables;
 use crate::command::{Checks, Dispatch};
 use crate::compiler::ArgKind;
 use crate::compiler::check_record::{
@@ -17,8 +18,9 @@ use crate::compiler::check_record::{
 };
 use crate::error::Result;
 use crate::hw::{Gpu, GpuAddress};
-use crate::mm::{Allocation, DeviceIndex, MemoryManager};
+use crate::mm::{self, Allocation, DeviceIndex, MemoryManager, UsmScope};
 use crate::os::process_memory::NULL_RANGE;
+use crate::os::sync::Mutex;
 use crate::os::{Check, SETTINGS, arena};
 
 /// The most mistakes that one launch tells apart.
@@ -35,8 +37,10 @@ pub struct Record {
     piece: Piece,
     /// The offsets of the tallies and of the reports.
     parts: [usize; 2],
-    /// The two that the application gave, and the one of RESCL_RESIDENCY=all.
-    pub(super) sets: [Option<Arc<SetTable>>; 3],
+    /// The three that the application gave, and the one of RESCL_RESIDENCY=all.
+    pub(super) sets: [Option<Arc<SetTable>>; 4],
+    /// Those of indirect access, from its submission on.
+    pub(super) usm: Mutex<[Option<Arc<SetTable>>; 2]>,
     pools: Option<Arc<[Entries; 2]>>,
     /// The number of marks that the pools had been given at the enqueue.
     pub(super) marks: u64,
@@ -49,6 +53,7 @@ pub(super) struct DeviceRecords {
     gpu: &'static Gpu,
     pieces: Pieces,
     tables: Tables,
+    pub usm: UsmTables,
     cells: Option<Cells>,
     /// The pools and their slots, as they were after that many marks.
     pools: Option<(u64, Arc<[Entries; 2]>)>,
@@ -60,6 +65,7 @@ impl DeviceRecords {
             gpu,
             pieces: Pieces::new(device),
             tables: Tables::new(device),
+            usm: UsmTables::new(device),
             cells: (SETTINGS.check == Check::All).then(|| Cells::new(device, gpu)),
             pools: None,
         }
@@ -95,9 +101,10 @@ impl DeviceRecords {
             .saturating_add(SKIPPED_READS[0]);
         launch.most_skipped_reads = most.try_into().unwrap_or(u32::MAX);
 
-        let mut sets = [const { None }; 3];
+        let mut sets = [const { None }; 4];
         let given = [
             &dispatch.sets.svm,
+            &dispatch.sets.usm,
             &dispatch.sets.buffers,
             &dispatch.sets.everything,
         ];
@@ -212,6 +219,7 @@ impl DeviceRecords {
                 piece,
                 parts: [tallies, reports],
                 sets,
+                usm: Mutex::default(),
                 pools: pool_tables,
                 marks: pools.marks(),
                 _cells: cells,
@@ -245,6 +253,29 @@ impl DeviceRecords {
             self.pools = Some((pools.marks(), Arc::new([wholes, slots])));
         }
         Ok(self.pools.as_ref().map(|it| it.1.clone()))
+    }
+
+    /// For a launch with indirect access that is about to be submitted.
+    pub fn give_usm_tables(
+        &mut self,
+        memory: &MemoryManager,
+        dispatch: &Dispatch,
+        scope: UsmScope,
+    ) -> mm::Result<()> {
+        let Some(record) = Record::of(dispatch) else {
+            return Ok(());
+        };
+        let cells = (self.cells.as_mut()).filter(|_| dispatch.code.info().writes_beyond_arguments);
+        let (tables, mut launch) = (self.usm.of(memory, scope, cells)?, record.launch());
+        for (slot, table) in launch.sets[record.sets.len()..].iter_mut().zip(&tables) {
+            *slot = table
+                .as_ref()
+                .map(|it| it.entries.table())
+                .unwrap_or_default();
+        }
+        record.piece.write(0, &launch);
+        *record.usm.lock() = tables;
+        Ok(())
     }
 
     /// Fills in what is only known when the launch is submitted, as one that is preempted is again.
@@ -386,7 +417,13 @@ impl Record {
                 .map(|it| it / size_of::<Entry>());
             return Some((self.piece.read(offset), index));
         }
-        let sets = self.sets.iter().flatten().map(|it| &it.entries);
+        let usm = self.usm.lock();
+        let sets = self
+            .sets
+            .iter()
+            .chain(&*usm)
+            .flatten()
+            .map(|it| &it.entries);
         let mut tables = sets.chain(self.pools.iter().flat_map(|it| it.iter()));
         tables.find_map(|it| Some((it.piece.read(it.piece.offset_of(address)?), None)))
     }

@@ -8,8 +8,9 @@ use super::members::Members;
 use super::pieces::{Piece, Pieces};
 use crate::compiler::check_record::{Entry, Table};
 use crate::debug::notes::prune_when_full;
-use crate::error::Result;
-use crate::mm::{Allocation, DeviceIndex, MemoryManager, MemoryRef, PointerSet, SetSnapshot};
+use crate::mm::{
+    Allocation, DeviceIndex, MemoryManager, MemoryRef, PointerSet, Result, SetSnapshot,
+};
 
 /// Entries in memory that a GPU reads.
 pub struct Entries {
@@ -106,6 +107,21 @@ impl Entries {
     }
 }
 
+impl SetTable {
+    /// The members are in the order of their addresses.
+    pub fn new(
+        pieces: &mut Pieces,
+        members: &[MemoryRef],
+        mut giver: CellGiver<'_>,
+    ) -> Result<Arc<Self>> {
+        let entries = Vec::from_iter(members.iter().map(|it| giver.entry_of(it, true)));
+        Ok(Arc::new(Self {
+            entries: Entries::new(pieces, &entries, giver)?,
+            members: Members::of(members),
+        }))
+    }
+}
+
 impl Drop for SetTable {
     fn drop(&mut self) {
         self.members.note_touches(&self.entries.piece);
@@ -120,19 +136,14 @@ impl Tables {
         }
     }
 
-    pub fn of(&mut self, set: &SetSnapshot, mut giver: CellGiver<'_>) -> Result<Arc<SetTable>> {
+    pub fn of(&mut self, set: &SetSnapshot, giver: CellGiver<'_>) -> Result<Arc<SetTable>> {
         let key = (Arc::as_ptr(&set.set).addr(), giver.cells.is_some());
         if let Some(latest) = self.sets.get(&key).filter(|it| it.version == set.version()) {
             return Ok(latest.table.clone());
         }
         let mut members = set.members();
         members.sort_by_key(|it| it.addresses().start);
-        let entries = Vec::from_iter(members.iter().map(|it| giver.entry_of(it, true)));
-        let entries = Entries::new(&mut self.pieces, &entries, giver)?;
-        let table = Arc::new(SetTable {
-            entries,
-            members: Members::of(&members),
-        });
+        let table = SetTable::new(&mut self.pieces, &members, giver)?;
         prune_when_full(&mut self.sets, |it| it.set.strong_count() > 0);
         let (set, version) = (Arc::downgrade(&set.set), set.version());
         (self.sets).insert(

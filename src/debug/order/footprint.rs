@@ -105,7 +105,8 @@ impl Footprint {
         let (info, geometry) = (dispatch.code.info(), &dispatch.geometry);
         let sets = SmallVec::from_iter(sets.filter(|_| info.reaches_beyond_arguments));
         // With no set, a pointer of unknown origin can only lead into an argument's memory.
-        let strays = info.reaches_beyond_arguments && sets.is_empty();
+        let strays =
+            info.reaches_beyond_arguments && sets.is_empty() && dispatch.indirect.is_empty();
         let use_of = |used: &MemoryUse| {
             let (arg, allocation) = (&info.args[used.argument], used.memory.allocation());
             let writes = used.may_write && (arg.is_written || strays && !arg.is_const);
@@ -136,7 +137,8 @@ impl Footprint {
             sets,
             ids: Some(array::from_fn(ids)),
             has_atomics: dispatch.sets.declared().any(|it| it.has_atomics)
-                || named.iter().any(|it| it.memory.allocation().has_atomics()),
+                || named.iter().any(|it| it.memory.allocation().has_atomics())
+                || dispatch.shares_with_host && info.may_poll,
         }
     }
 

@@ -23,7 +23,9 @@ impl Sharing {
     pub fn of(allocation: &Allocation) -> Self {
         match allocation.kind() {
             Some(MemoryKind::AtomicSvm) => Self::Always,
-            Some(MemoryKind::FineSvm) => Self::GivenAtomics,
+            Some(MemoryKind::FineSvm | MemoryKind::HostUsm | MemoryKind::SharedUsm) => {
+                Self::GivenAtomics
+            }
             _ => Self::Never,
         }
     }

@@ -277,6 +277,13 @@ impl Vm for FailoverVm {
         }
     }
 
+    fn migrate(&self, pages: Range<u64>, to: Prefetch) -> Result<()> {
+        match self.must_move() {
+            true => Ok(()),
+            false => self.kfd.migrate(pages, to),
+        }
+    }
+
     fn create_queue(&self) -> Result<Box<dyn HwQueue>> {
         match self.successor()? {
             Some(drm) => drm.create_queue(),

@@ -85,6 +85,10 @@ impl Buffer {
             }
             Origin::InPlace(host) => {
                 match group.memory.svm.containing(GpuAddress(host.start() as u64)) {
+                    Some((allocation, _)) if allocation.owner().is_some() => {
+                        let reason = "host_ptr is device USM, which the host cannot use";
+                        return Err(error!(CL_INVALID_HOST_PTR, "{reason}"));
+                    }
                     Some((allocation, offset)) => (allocation, offset, None),
                     None => {
                         locate(host)?;

@@ -8,4 +8,4 @@ mod svm;
 pub use buffer::{BASE_ALIGNMENT, Buffer, BufferSpec, Origin};
 pub use image::{HostCopy, Image, ImageSpec, Part};
 pub use pipe::{MAX_PACKET_BYTES, Pipe};
-pub use svm::Svm;
+pub use svm::{Svm, SvmRequest};

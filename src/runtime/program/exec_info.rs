@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::command::{PointerSets, SystemSvm};
 use crate::error::{Result, ensure};
 use crate::hw::{GpuAddress, Prefetch};
-use crate::mm::{DeviceIndex, PointerSet};
+use crate::mm::{DeviceIndex, PointerSet, UsmKinds};
 use crate::os::{SETTINGS, page_size};
 use crate::sched::{self, DeviceGroup};
 
@@ -24,7 +24,9 @@ pub struct ExecInfo {
     svm_pointers: Option<Arc<PointerSet>>,
     /// A bit for each device that has been told of the system pointers among those.
     prefetched: u64,
+    usm_pointers: Option<Arc<PointerSet>>,
     device_pointers: Option<Arc<PointerSet>>,
+    pub(super) indirect: UsmKinds,
     /// Unset, it follows the device.
     uses_system_svm: Option<bool>,
 }
@@ -45,6 +47,38 @@ impl ExecInfo {
         (group.observer).exec_info_set(kernel, sched::ExecInfo::SvmPointers(&set));
         (self.svm_pointers, self.prefetched) = ((!is_empty).then_some(set), 0);
         Ok(())
+    }
+
+    pub fn set_usm_pointers(
+        &mut self,
+        group: &DeviceGroup,
+        kernel: &str,
+        pointers: Vec<GpuAddress>,
+    ) -> Result<()> {
+        let is_empty = pointers.is_empty();
+        let set = group.memory.svm.resolve(pointers)?;
+        check_list_room(group, &set)?;
+        if !group.memory.has_system_svm() {
+            log_unresolved(kernel, &set, "USM allocation");
+        }
+        (group.observer).exec_info_set(kernel, sched::ExecInfo::UsmPointers(&set));
+        self.usm_pointers = (!is_empty).then_some(set);
+        Ok(())
+    }
+
+    /// SYCL says the same again before each launch.
+    pub fn set_indirect_access(
+        &mut self,
+        group: &DeviceGroup,
+        kernel: &str,
+        kinds: UsmKinds,
+        is_allowed: bool,
+    ) {
+        let before = self.indirect;
+        self.indirect.set(kinds, is_allowed);
+        if self.indirect != before {
+            (group.observer).exec_info_set(kernel, sched::ExecInfo::IndirectAccess(self.indirect));
+        }
     }
 
     pub fn set_device_pointers(
@@ -93,6 +127,7 @@ impl ExecInfo {
         let everything = SETTINGS.all_resident.then(|| group.memory.svm.everything());
         Ok(PointerSets {
             svm: self.svm_pointers.as_ref().map(PointerSet::snapshot),
+            usm: self.usm_pointers.as_ref().map(PointerSet::snapshot),
             buffers: self.device_pointers.as_ref().map(PointerSet::snapshot),
             everything: everything.transpose()?,
         })
@@ -100,7 +135,12 @@ impl ExecInfo {
 
     /// Stands for all that `snapshot` takes from it.
     pub(super) fn identity_of_sets(&self) -> impl Eq + std::hash::Hash + use<> {
-        [&self.svm_pointers, &self.device_pointers].map(|set| set.as_ref().map(Arc::as_ptr))
+        [
+            &self.svm_pointers,
+            &self.usm_pointers,
+            &self.device_pointers,
+        ]
+        .map(|set| set.as_ref().map(Arc::as_ptr))
     }
 
     /// Has the pages of its system pointers mapped, once, to spare the kernel their faults.

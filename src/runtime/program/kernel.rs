@@ -11,7 +11,7 @@ use crate::command::{KernelCode, PointerSets, place_local};
 use crate::compiler::KernelInfo;
 use crate::error::{Result, ensure, error};
 use crate::hw::GpuAddress;
-use crate::mm::{DeviceIndex, MemoryManager, PerDevice, Region};
+use crate::mm::{DeviceIndex, MemoryManager, PerDevice, Region, UsmKinds};
 use crate::sched::DeviceGroup;
 
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub enum Argument {
     Local(usize),
     /// Resolved at the enqueue. Zero is the NULL pointer.
     SvmPointer(GpuAddress),
+    /// The same, but it may have any value.
+    UsmPointer(GpuAddress),
     /// With the buffers that it may stand for, which a kernel does not keep alive.
     DevicePointer(GpuAddress, SmallVec<[Weak<Region>; 2]>),
     Image(Weak<Region>, Box<Surface>),
@@ -144,6 +146,17 @@ impl Kernel {
     /// CL_KERNEL_EXEC_INFO_SVM_PTRS
     pub fn set_svm_pointers(&mut self, pointers: Vec<GpuAddress>) -> Result<()> {
         (self.exec_info).set_svm_pointers(&self.group, &info_of(&self.code).name, pointers)
+    }
+
+    /// CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL
+    pub fn set_usm_pointers(&mut self, pointers: Vec<GpuAddress>) -> Result<()> {
+        (self.exec_info).set_usm_pointers(&self.group, &info_of(&self.code).name, pointers)
+    }
+
+    /// Says whether it may reach any USM of these kinds.
+    pub fn set_indirect_access(&mut self, kinds: UsmKinds, is_allowed: bool) {
+        let name = &info_of(&self.code).name;
+        (self.exec_info).set_indirect_access(&self.group, name, kinds, is_allowed);
     }
 
     /// CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT

@@ -10,7 +10,7 @@ use crate::command::{Arguments, Dispatch, KernelCode, MemoryUse, Op, SystemSvm};
 use crate::compiler::{Arg, KernelInfo};
 use crate::error::{Result, ensure, error};
 use crate::hw::{Gpu, GpuAddress};
-use crate::mm::{DeviceIndex, MemoryKind, MemoryManager, MemoryRef, Request};
+use crate::mm::{DeviceIndex, MemoryKind, MemoryManager, MemoryRef, Request, UsmKinds};
 
 /// Gives a dispatch, or nothing for a range with no work-items. `arguments` is only reused for its
 /// room.
@@ -25,13 +25,25 @@ pub fn snapshot(
     let checked = (plain.checked.as_deref()).filter(|it| has_room(kernel, it, gpu));
     let (code, is_checked) = (checked.unwrap_or(plain), checked.is_some());
     let mut system_svm = kernel.exec_info.system_svm(&kernel.group);
-    gather(kernel, code.info(), gpu, &mut arguments, &mut system_svm)?;
+    gather(kernel, code.info(), device, &mut arguments, &mut system_svm)?;
     let Some(geometry) = range.geometry(plain, gpu.chip.family)? else {
         return Ok(Op::Nothing);
     };
     let mut dispatch = Dispatch::new(code, geometry, arguments, gpu)?;
-    dispatch.set_reach(kernel.exec_info.snapshot(&kernel.group)?, system_svm);
+    let (memory, mut indirect) = (&kernel.group.memory, kernel.exec_info.indirect);
+    if system_svm.is_allowed && memory.has_shared_usm_as_system_memory() {
+        indirect |= UsmKinds::SHARED;
+    }
+    dispatch.set_reach(
+        kernel.exec_info.snapshot(&kernel.group)?,
+        indirect,
+        system_svm,
+        gpu,
+    );
     dispatch.choose_atomics(gpu);
+    if dispatch.may_await_host {
+        memory.expect_waiting_kernels();
+    }
     if is_checked {
         (kernel.group.observer).prepare_checks(&kernel.group.memory, device, &mut dispatch)?;
     }
@@ -46,7 +58,7 @@ pub fn suggest_group(kernel: &Kernel, device: DeviceIndex, range: &NdRange) -> R
     let (code, gpu) = (kernel.code_on(device)?, kernel.group.members[device].gpu);
     let mut system_svm = kernel.exec_info.system_svm(&kernel.group);
     let mut arguments = Arguments::default();
-    gather(kernel, code.info(), gpu, &mut arguments, &mut system_svm)?;
+    gather(kernel, code.info(), device, &mut arguments, &mut system_svm)?;
     range.check_offset()?;
     Ok(range.default_group(code, gpu.chip.family))
 }
@@ -66,12 +78,13 @@ fn has_room(kernel: &Kernel, checked: &KernelCode, gpu: &Gpu) -> bool {
 fn gather(
     kernel: &Kernel,
     info: &KernelInfo,
-    gpu: &Gpu,
+    device: DeviceIndex,
     arguments: &mut Arguments,
     system_svm: &mut SystemSvm,
 ) -> Result<()> {
     kernel.check_arguments_are_set()?;
     arguments.reset(info);
+    let gpu = kernel.group.members[device].gpu;
     let (memory, given) = (&kernel.group.memory, kernel.arguments.iter().flatten());
     for (index, (declared, given)) in info.args.iter().zip(given).enumerate() {
         let uses_before = arguments.uses.len();
@@ -83,22 +96,24 @@ fn gather(
         match given {
             Argument::Bytes(bytes) => arguments.put_bytes(declared, bytes),
             Argument::Local(size) => arguments.put_local(declared, *size),
-            Argument::SvmPointer(GpuAddress(0)) => {}
-            &Argument::SvmPointer(mut pointer) => {
+            Argument::SvmPointer(GpuAddress(0)) | Argument::UsmPointer(GpuAddress(0)) => {}
+            &(Argument::SvmPointer(mut pointer) | Argument::UsmPointer(mut pointer)) => {
                 let found = memory.svm.reaching(pointer).into_iter().flatten();
+                let found = found.filter(|it| it.is_usable_on(device));
                 (arguments.uses).extend(found.map(|it| use_of(MemoryRef::Whole(it), true)));
                 if arguments.uses.len() == uses_before {
-                    let observer = &kernel.group.observer;
-                    observer.unresolved_argument(&info.name, index, pointer, system_svm.is_allowed);
-                    ensure!(
-                        memory.has_system_svm(),
-                        CL_INVALID_OPERATION,
-                        "argument {index}, {pointer:#}, is in no live SVM allocation of the \
-                         context, and the device has no fine-grain system SVM"
-                    );
-                    system_svm.is_needed = true;
-                    let imported = import_foreign_shadow(memory, &mut pointer)?;
-                    arguments.uses.extend(imported.map(|it| use_of(it, true)));
+                    let is_followed =
+                        declared.is_read || declared.is_written || info.reaches_beyond_arguments;
+                    if matches!(given, Argument::UsmPointer(_)) || !is_followed {
+                        arguments.has_stray_pointer = true;
+                    } else {
+                        check_system_pointer(kernel, index, pointer, *system_svm)?;
+                    }
+                    if memory.has_system_svm() {
+                        system_svm.is_needed = true;
+                        let imported = import_foreign_shadow(memory, &mut pointer)?;
+                        arguments.uses.extend(imported.map(|it| use_of(it, true)));
+                    }
                 }
                 arguments.put_pointer(declared, pointer.0);
             }
@@ -131,6 +146,24 @@ fn gather(
             Argument::Sampler(sampler) => arguments.put_descriptor(declared, &sampler.words()),
         }
     }
+    Ok(())
+}
+
+/// For an SVM argument that the kernel may follow, and that is in no allocation.
+fn check_system_pointer(
+    kernel: &Kernel,
+    index: usize,
+    pointer: GpuAddress,
+    system_svm: SystemSvm,
+) -> Result<()> {
+    let (group, name) = (&kernel.group, &kernel.info().name);
+    (group.observer).unresolved_argument(name, index, pointer, system_svm.is_allowed);
+    ensure!(
+        group.memory.has_system_svm(),
+        CL_INVALID_OPERATION,
+        "argument {index}, {pointer:#}, is in no live SVM allocation that the device can use, and \
+         the device has no fine-grain system SVM"
+    );
     Ok(())
 }
 

@@ -58,6 +58,7 @@ pub(super) enum Form {
 pub(super) struct Reach {
     has_sets: bool,
     has_atomics: bool,
+    has_coherent_memory: bool,
 }
 
 impl Reach {
@@ -65,6 +66,7 @@ impl Reach {
         Self {
             has_sets: !sets.is_empty(),
             has_atomics: sets.iter().any(|(set, _)| set.has_atomics),
+            has_coherent_memory: sets.iter().any(|(set, _)| set.has_coherent_memory),
         }
     }
 }
@@ -193,7 +195,10 @@ fn form_of(mut dispatch: Dispatch) -> Form {
 }
 
 fn form_of_transfer(given: &Transfer, group: &DeviceGroup, device: DeviceIndex) -> Result<Form> {
-    let Some(transfer) = on_the_device(given) else {
+    let is_within_reach = given
+        .memory()
+        .all(|at| at.allocation().is_usable_on(device));
+    let Some(transfer) = on_the_device(given).filter(|_| is_within_reach) else {
         return Ok(Form::Ordinary);
     };
     let kernels = group.blit_kernels(device)?;

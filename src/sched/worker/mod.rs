@@ -9,6 +9,9 @@
 //! worker's thread leaves the scheduler alone, in case more work or a waiting thread comes.
 
 mod lending;
+mod weak;
+
+pub use weak::WeakWorker;
 
 use std::collections::VecDeque;
 use std::mem;

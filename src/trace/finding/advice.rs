@@ -5,11 +5,17 @@ use super::{Kind, MemoryKind, Report, Subject};
 impl Report {
     pub fn fix(&self) -> String {
         let only = self.only_subject();
-        let is_in = |kind| only.is_some_and(|subject| subject.kind == kind);
+        let usm = self.allocations.first().and_then(|it| it.kind.usm_word());
         let is_buffer = |subject: &Subject<_>| !subject.kind.is_svm();
         let advice = match self.kind {
             Kind::UndeclaredAccess => {
                 let which = only.map_or("it".into(), |subject| format!("{:#x}", subject.address));
+                if let Some(kind) = usm.map(str::to_uppercase) {
+                    return format!(
+                        "set CL_KERNEL_EXEC_INFO_INDIRECT_{kind}_ACCESS_INTEL, or add {which} to \
+                         CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL, with clSetKernelExecInfo"
+                    );
+                }
                 let set = match self.allocations.first().is_some_and(is_buffer) {
                     true => "DEVICE_PTRS_EXT",
                     false => "SVM_PTRS",
@@ -21,10 +27,21 @@ impl Report {
             Kind::InvalidFree if self.frees_slot() => {
                 "give rescl_slot_freed the pointer that rescl_slot_allocated was given"
             }
+            Kind::InvalidFree if let Some((subject, kind)) = only.zip(usm) => {
+                return format!(
+                    "free {:#x}, which cl{kind}MemAllocINTEL returned",
+                    subject.address
+                );
+            }
+            Kind::InvalidFree if self.frees_usm() && only.is_some() => "free SVM with clSVMFree",
+            Kind::InvalidFree if self.frees_usm() => "free only the USM of this context",
             Kind::InvalidFree if let Some(subject) = only => {
                 return format!("free {:#x}, which clSVMAlloc returned", subject.address);
             }
             Kind::UseAfterFree => "free it after its last use, or replace the pointer to it",
+            Kind::FreeInUse if usm.is_some() => {
+                "wait for the command first, or free with clMemBlockingFreeINTEL"
+            }
             Kind::FreeInUse => "wait for the command first, or free with clEnqueueSVMFree",
             Kind::InvalidFree => "free only what clSVMAlloc returned for this context",
             Kind::DoubleFree => "free it once",
@@ -52,6 +69,9 @@ impl Report {
             }
             Kind::WildAccess => "look for an uninitialised pointer, a host pointer or a wild index",
             Kind::NullAccess => "look for an argument or a pointer field that was never set",
+            Kind::UnmappedAccess if self.is_in(MemoryKind::DeviceUsm) => {
+                "copy it with clEnqueueMemcpyINTEL, or allocate host or shared USM"
+            }
             Kind::UnmappedAccess if only.is_some_and(is_buffer) => {
                 "access it only between clEnqueueMapBuffer and clEnqueueUnmapMemObject"
             }
@@ -59,7 +79,7 @@ impl Report {
                 "access it only between clEnqueueSVMMap and clEnqueueSVMUnmap, or allocate it with \
                  CL_MEM_SVM_FINE_GRAIN_BUFFER"
             }
-            Kind::DataRace if is_in(MemoryKind::Local) => {
+            Kind::DataRace if self.is_in(MemoryKind::Local) => {
                 "put a barrier between the two accesses, or make both atomic"
             }
             Kind::DataRace => {
@@ -73,7 +93,14 @@ impl Report {
             Kind::UnorderedCommands => {
                 "put the earlier command's event in the later one's wait list, or wait for it first"
             }
+            Kind::Leak if self.allocations.iter().any(|it| it.kind.is_usm()) => {
+                "free USM with clMemFreeINTEL, SVM with clSVMFree, and buffers with clReleaseMemObject"
+            }
             Kind::Leak => "free SVM with clSVMFree, and buffers with clReleaseMemObject",
+            Kind::IdleResidency if usm.is_some() => {
+                "leave what the kernel does not need out of its arguments and its exec-info set; \
+                 indirect access costs nothing in a context of one GPU, or with RESCL_BACKEND=kfd"
+            }
             Kind::IdleResidency => {
                 "leave what the kernel does not need out of its arguments and its exec-info set"
             }

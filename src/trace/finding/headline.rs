@@ -31,6 +31,9 @@ impl Report {
             Kind::InvalidFree if self.frees_slot() => {
                 "a pointer that is not the start of a slot was returned to a pool".into()
             }
+            Kind::InvalidFree if self.frees_usm() => {
+                "a pointer that is not the start of a USM allocation was freed".into()
+            }
             Kind::InvalidFree => {
                 "a pointer that is not the start of an SVM allocation was freed".into()
             }
@@ -63,6 +66,9 @@ impl Report {
             }
             Kind::WildAccess => format!("{who} {accessed} an address that is in no allocation"),
             Kind::NullAccess => format!("{who} {accessed} through a NULL pointer"),
+            Kind::UnmappedAccess if self.is_in(MemoryKind::DeviceUsm) => {
+                format!("{who} {accessed} {memory}, which only its device can use")
+            }
             Kind::UnmappedAccess => format!("{who} {accessed} {memory} that is not mapped"),
             Kind::DataRace => format!("work-items of {who} race on {memory}"),
             Kind::DivergentBarrier => {
@@ -90,9 +96,17 @@ impl Report {
             .filter(|_| self.allocations.len() == 1)
     }
 
-    /// Of the calls that free, only a pool's mark is named.
+    pub(super) fn is_in(&self, kind: MemoryKind) -> bool {
+        self.only_subject().is_some_and(|it| it.kind == kind)
+    }
+
+    /// Of the calls that free, only USM's and a pool's mark are named.
     pub(super) fn frees_slot(&self) -> bool {
-        self.command.is_some()
+        self.command.is_some() && !self.frees_usm()
+    }
+
+    pub(super) fn frees_usm(&self) -> bool {
+        (self.command.as_ref()).is_some_and(|it| it.ends_with("FreeINTEL"))
     }
 
     /// Only a pool makes an overrun of bytes that are all within an SVM allocation.
@@ -148,6 +162,9 @@ impl Report {
         };
         let (unnamed, variable) = match subject.kind {
             MemoryKind::CoarseSvm | MemoryKind::FineSvm => ("an SVM allocation", None),
+            MemoryKind::HostUsm => ("a host USM allocation", None),
+            MemoryKind::DeviceUsm => ("a device USM allocation", None),
+            MemoryKind::SharedUsm => ("a shared USM allocation", None),
             MemoryKind::Buffer | MemoryKind::HostPointerBuffer => ("a buffer", None),
             MemoryKind::Image => ("an image", None),
             MemoryKind::Pipe => ("a pipe", None),

@@ -109,7 +109,7 @@ pub enum Kind {
     ReadOnlyWrite,
     WildAccess,
     NullAccess,
-    /// By the host, to coarse-grain memory outside a map.
+    /// By the host, to coarse-grain memory outside a map, or to device USM.
     UnmappedAccess,
     DataRace,
     DivergentBarrier,
@@ -300,11 +300,29 @@ pub enum MemoryKind {
     ProgramVariable,
     /// A part of an allocation that the program's own allocator has marked.
     PoolSlot,
+    HostUsm,
+    DeviceUsm,
+    SharedUsm,
 }
 
 impl MemoryKind {
+    /// USM is SVM too.
     pub fn is_svm(self) -> bool {
-        matches!(self, Self::CoarseSvm | Self::FineSvm)
+        matches!(self, Self::CoarseSvm | Self::FineSvm) || self.is_usm()
+    }
+
+    pub fn is_usm(self) -> bool {
+        self.usm_word().is_some()
+    }
+
+    /// As in the names of USM's calls.
+    pub fn usm_word(self) -> Option<&'static str> {
+        match self {
+            Self::HostUsm => Some("Host"),
+            Self::DeviceUsm => Some("Device"),
+            Self::SharedUsm => Some("Shared"),
+            _ => None,
+        }
     }
 
     /// A kernel's variables are told by offsets alone.
@@ -327,6 +345,9 @@ impl fmt::Display for MemoryKind {
             Self::Private => "private memory",
             Self::ProgramVariable => "program-scope variable",
             Self::PoolSlot => "slot of a pool",
+            Self::HostUsm => "host USM",
+            Self::DeviceUsm => "device USM",
+            Self::SharedUsm => "shared USM",
         })
     }
 }

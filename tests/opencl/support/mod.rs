@@ -9,6 +9,8 @@ mod machines;
 mod objects;
 mod process;
 mod statistics;
+#[macro_use]
+pub mod usm;
 
 pub use std::ffi::{CStr, c_char, c_void};
 pub use std::ptr::{null, null_mut};
@@ -22,6 +24,8 @@ pub use objects::*;
 pub use process::*;
 #[allow(unused_imports, reason = "the soak tests share this module")]
 pub use statistics::*;
+#[allow(unused_imports, reason = "likewise")]
+pub use usm::{INDIRECT_FLAGS, Usm, UsmKind, UsmPointer};
 
 pub const MIB: usize = 1 << 20;
 

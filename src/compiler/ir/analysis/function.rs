@@ -38,10 +38,30 @@ pub fn summarise(body: &Body, callees: &dyn Fn(&str) -> Option<Callee>) -> Optio
         parameters: (0..body.parameters.len()).map(Sources::parameter).collect(),
         reads,
         writes,
+        listens: function.steps.iter().any(Step::listens),
         time,
         result_origins,
         result_inputs,
     })
+}
+
+impl Step<'_> {
+    /// Only an atomic for all devices is sure to see the host's writes, but programs also poll with
+    /// other atomic loads and with volatile ones.
+    fn listens(&self) -> bool {
+        let Instruction { rest, .. } = self.instruction;
+        let is_global = |pointer: &str| ![LOCAL, PRIVATE].iter().any(|it| pointer.starts_with(it));
+        let is_for_all_devices = || !rest.contains(" syncscope(") || rest.contains(r#"("one-as")"#);
+        match &self.effect {
+            Effect::Loads(pointer, _) => {
+                is_global(pointer)
+                    && (rest.starts_with("atomic ") || self.instruction.has_flag(&["volatile"]))
+            }
+            Effect::Updates(pointer) => is_global(pointer) && is_for_all_devices(),
+            Effect::Calls(callee, _) => callee.listens,
+            _ => false,
+        }
+    }
 }
 
 impl<'a> Function<'a> {

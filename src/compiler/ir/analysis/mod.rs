@@ -91,6 +91,9 @@ fn facts_from(kernel: &Summary) -> KernelFacts {
         },
         written: written.parameters().collect(),
         reaches_beyond_arguments: (kernel.reads | kernel.writes).has(Sources::UNKNOWN),
+        polls: Some(
+            kernel.listens && matches!(kernel.time, Time::Follows(it) if it.has(Sources::UNKNOWN)),
+        ),
         accesses: Some(Accesses {
             read: kernel.reads.parameters().collect(),
             written: kernel.writes.parameters().collect(),

@@ -13,6 +13,8 @@ pub struct Summary {
     /// The origins of the pointers through which it may use global memory.
     pub reads: Sources,
     pub writes: Sources,
+    /// It has a read that is meant to see what the host writes meanwhile.
+    pub listens: bool,
     pub time: Time,
     pub result_origins: Sources,
     pub result_inputs: Sources,

@@ -58,6 +58,7 @@ impl DrmVm {
         // It follows amdgpu.noretry, which no query reports.
         xnack: None,
         system_svm: false,
+        migrates_pages: false,
         userptr: Userptr::Cheap,
         shares_faults: false,
         imports_read_only: true,
@@ -127,6 +128,10 @@ impl Vm for DrmVm {
                 uapi::GEM_CREATE_NO_CPU_ACCESS | cleared,
             ),
         };
+        // Such a BO shares the page directory's lock and fences, so a submission does nothing for it
+        // unless it has been evicted (amdgpu_vm_validate).
+        let per_vm = u64::from(mapping.access.contains(Access::UNLISTED));
+        let flags = flags | (per_vm * uapi::GEM_CREATE_VM_ALWAYS_VALID);
         let handle = GemHandle::create(&self.node, mapping.size, domains, flags)?;
         if let Some(view) = view {
             handle.map_for_cpu(view)?;

@@ -35,6 +35,10 @@ impl KfdVm {
     ) -> std::result::Result<Self, Refusal> {
         let (attachment, xnack) = process.attach(gpu, topology, system_svm)?;
         let (family, cpu_writes_vram) = (gpu.chip.family, attachment.device.hdp.is_some());
+        // Without XNACK only a prefetch moves pages. Linux maps them uncached, so each atomic on them
+        // must be able to cross the link.
+        let can_prefetch =
+            topology.has_svm && gpu.host_atomics && !gpu.integrated && !process.is_secondary;
         Ok(Self {
             vram: VramWatch::begin(&attachment.device.node, Some(gpu.node.clone()))?,
             attachment,
@@ -44,6 +48,7 @@ impl KfdVm {
                 driver_addresses: None,
                 xnack: (family.xnack != Xnack::Never).then_some(xnack),
                 system_svm,
+                migrates_pages: system_svm || can_prefetch,
                 userptr: match process.is_secondary {
                     true => Userptr::Absent,
                     false => Userptr::Costly,
@@ -110,6 +115,36 @@ impl KfdVm {
         unsafe { Object::new(&self.attachment.device, request) }
     }
 
+    /// Each attribute is a type and a value.
+    fn set_attributes(&self, pages: Range<u64>, attributes: [[u32; 2]; 2]) -> Result<()> {
+        let request = uapi::SvmWithAttributes {
+            request: uapi::Svm {
+                start_addr: pages.start,
+                size: pages.end - pages.start,
+                op: uapi::IOCTL_SVM_OP_SET_ATTR,
+                nattr: attributes.len() as u32,
+            },
+            attributes,
+        };
+        self.attachment.device.kfd.call(request).map(drop)
+    }
+
+    /// The attribute that takes pages there.
+    fn move_to(&self, to: Prefetch) -> [u32; 2] {
+        let location = match to {
+            // Setting flags is what makes the kernel map the range now (svm_range_apply_attrs).
+            Prefetch::InPlace => {
+                return [
+                    uapi::IOCTL_SVM_ATTR_SET_FLAGS,
+                    uapi::IOCTL_SVM_FLAG_COHERENT,
+                ];
+            }
+            Prefetch::ToDevice => self.attachment.device.topology.gpu_id,
+            Prefetch::ToHost => uapi::IOCTL_SVM_LOCATION_SYSMEM,
+        };
+        [uapi::IOCTL_SVM_ATTR_PREFETCH_LOC, location]
+    }
+
     fn flags(&self, access: Access) -> u32 {
         let flag = |wanted, flag| u32::from(access.intersects(wanted)) * flag;
         flag(Access::WRITE, uapi::IOC_ALLOC_MEM_FLAGS_WRITABLE)
@@ -146,39 +181,20 @@ impl Vm for KfdVm {
         if !self.caps.system_svm {
             return Ok(());
         }
+        let access = match prefetch {
+            Prefetch::ToDevice => uapi::IOCTL_SVM_ATTR_ACCESS,
+            Prefetch::InPlace | Prefetch::ToHost => uapi::IOCTL_SVM_ATTR_ACCESS_IN_PLACE,
+        };
         let gpu = self.attachment.device.topology.gpu_id;
-        let in_place = [uapi::IOCTL_SVM_ATTR_ACCESS_IN_PLACE, gpu];
-        let attributes = match prefetch {
-            // Setting flags is what makes the kernel map the range now (svm_range_apply_attrs).
-            Prefetch::InPlace => [
-                in_place,
-                [
-                    uapi::IOCTL_SVM_ATTR_SET_FLAGS,
-                    uapi::IOCTL_SVM_FLAG_COHERENT,
-                ],
-            ],
-            Prefetch::ToDevice => [
-                [uapi::IOCTL_SVM_ATTR_ACCESS, gpu],
-                [uapi::IOCTL_SVM_ATTR_PREFETCH_LOC, gpu],
-            ],
-            Prefetch::ToHost => [
-                in_place,
-                [
-                    uapi::IOCTL_SVM_ATTR_PREFETCH_LOC,
-                    uapi::IOCTL_SVM_LOCATION_SYSMEM,
-                ],
-            ],
-        };
-        let request = uapi::SvmWithAttributes {
-            request: uapi::Svm {
-                start_addr: pages.start,
-                size: pages.end - pages.start,
-                op: uapi::IOCTL_SVM_OP_SET_ATTR,
-                nattr: attributes.len() as u32,
-            },
-            attributes,
-        };
-        self.attachment.device.kfd.call(request).map(drop)
+        self.set_attributes(pages, [[access, gpu], self.move_to(prefetch)])
+    }
+
+    fn migrate(&self, pages: Range<u64>, to: Prefetch) -> Result<()> {
+        let access = [
+            uapi::IOCTL_SVM_ATTR_ACCESS,
+            self.attachment.device.topology.gpu_id,
+        ];
+        self.set_attributes(pages, [access, self.move_to(to)])
     }
 
     fn create_queue(&self) -> Result<Box<dyn HwQueue>> {

@@ -366,7 +366,9 @@ impl Allocation {
 
 pub fn pointer_set(call: &record::ExecInfo) -> Option<&record::PointerSet> {
     match &call.value {
-        ExecInfoValue::SvmPointers(set) | ExecInfoValue::DevicePointers(set) => Some(set),
-        ExecInfoValue::FineGrainSystem(_) => None,
+        ExecInfoValue::SvmPointers(set)
+        | ExecInfoValue::UsmPointers(set)
+        | ExecInfoValue::DevicePointers(set) => Some(set),
+        ExecInfoValue::FineGrainSystem(_) | ExecInfoValue::IndirectAccess(_) => None,
     }
 }

@@ -4,18 +4,20 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use rescl::trace::record::{Need, Reason};
+use rescl::trace::record::{MemoryKind, Need, Reason};
 
 use super::model::{Process, Submission};
+use super::words;
 
 /// Enough for the sets that a program alternates between.
 const MOST_REMEMBERED: usize = 256;
 
 pub struct Residency<'a> {
     process: &'a Process,
-    /// The process's sets in order, then the SVM of each context.
+    /// The process's sets in order, then the SVM of each context and its USM of each kind.
     pub groups: Vec<Group>,
-    all_svm: HashMap<u64, usize>,
+    /// Indices of the latter, by context, need, and for device USM the device.
+    wholes: HashMap<(u64, Need, Option<u32>), usize>,
     footprints: HashMap<Vec<Version>, (Vec<usize>, u64)>,
 }
 
@@ -33,6 +35,7 @@ pub enum Why {
     Direct(Reason),
     Set(u64),
     AllSvm,
+    Indirect(MemoryKind),
 }
 
 pub struct Needs {
@@ -70,14 +73,20 @@ impl<'a> Residency<'a> {
         let mut groups: Vec<_> = sets
             .map(|set| group(Why::Set(set.id), set.members.clone()))
             .collect();
-        let mut all_svm = HashMap::new();
+        let mut wholes = HashMap::new();
         for (index, allocation) in process.allocations.iter().enumerate() {
-            if allocation.record.kind.is_svm() {
-                let at = *all_svm
-                    .entry(allocation.record.context)
+            let (record, kind) = (&allocation.record, allocation.record.kind);
+            let both = [
+                kind.is_svm().then_some((Need::AllSvm, None, Why::AllSvm)),
+                kind.is_usm()
+                    .then_some((Need::Usm(kind), record.device, Why::Indirect(kind))),
+            ];
+            for (need, device, why) in both.into_iter().flatten() {
+                let at = *wholes
+                    .entry((record.context, need, device))
                     .or_insert(groups.len());
                 if at == groups.len() {
-                    groups.push(group(Why::AllSvm, Vec::new()));
+                    groups.push(group(why, Vec::new()));
                 }
                 groups[at].members.push(index);
             }
@@ -93,7 +102,7 @@ impl<'a> Residency<'a> {
         Self {
             process,
             groups,
-            all_svm,
+            wholes,
             footprints: HashMap::new(),
         }
     }
@@ -104,7 +113,8 @@ impl<'a> Residency<'a> {
         let mut first_uses: HashMap<Need, u64> = HashMap::new();
         for launch in process.launches_of(submission) {
             let sets = launch.record.sets.iter().map(|&id| Need::Set(id));
-            for need in sets.chain([Need::AllSvm]) {
+            let usm = launch.record.indirect.iter().map(|&kind| Need::Usm(kind));
+            for need in sets.chain(usm).chain([Need::AllSvm]) {
                 let first = first_uses.entry(need).or_insert(until);
                 *first = launch.time.min(*first);
             }
@@ -122,7 +132,12 @@ impl<'a> Residency<'a> {
                     continue;
                 }
                 Need::Set(id) => process.sets.index_of(id),
-                Need::AllSvm => self.all_svm.get(&submission.record.context).copied(),
+                Need::AllSvm | Need::Usm(_) => {
+                    let record = &submission.record;
+                    let device =
+                        (*need == Need::Usm(MemoryKind::DeviceUsm)).then_some(record.device);
+                    self.wholes.get(&(record.context, *need, device)).copied()
+                }
             };
             let since = first_uses.get(need).copied().unwrap_or(until);
             uses.extend(group.map(|group| Use {
@@ -232,6 +247,7 @@ impl fmt::Display for Why {
         match self {
             Self::Direct(reason) => reason.fmt(f),
             Self::Set(id) => write!(f, "exec-info set {id}"),
+            Self::Indirect(kind) => f.write_str(&words::indirect_access(&[*kind])),
             Self::AllSvm => f.write_str("RESCL_RESIDENCY=all"),
         }
     }

@@ -231,6 +231,9 @@ impl Printer<'_> {
         for set in &record.sets {
             writeln!(self.out, "    {}", Why::Set(*set))?;
         }
+        if !record.indirect.is_empty() {
+            writeln!(self.out, "    {}", words::indirect_access(&record.indirect))?;
+        }
         let command = self.process.command_of(number);
         for line in command
             .iter()

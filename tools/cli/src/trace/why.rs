@@ -455,6 +455,7 @@ mod tests {
                     buffer_object: 1,
                     host_address: None,
                     stack: 0,
+                    device: None,
                 }),
                 Record::Submission(record::Submission {
                     id,

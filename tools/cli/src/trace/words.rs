@@ -1,6 +1,6 @@
 //! How the `rescl trace` commands name things.
 
-use rescl::trace::record::{ExecInfo, ExecInfoValue, Launch};
+use rescl::trace::record::{ExecInfo, ExecInfoValue, Launch, MemoryKind};
 use rescl::trace::text::{Count, Plain};
 
 use super::model::{Allocation, Process, Submission};
@@ -75,10 +75,20 @@ pub fn kernels(process: &Process, submission: &Submission) -> String {
     names.join(", ")
 }
 
+pub fn indirect_access(kinds: &[MemoryKind]) -> String {
+    let names = Vec::from_iter(kinds.iter().map(ToString::to_string));
+    match kinds {
+        [] => "no indirect access".into(),
+        _ => format!("indirect access to {}", names.join(", ")),
+    }
+}
+
 pub fn exec_info(call: &ExecInfo) -> String {
     let (name, set) = match &call.value {
         ExecInfoValue::SvmPointers(set) => ("SVM_PTRS", set),
         ExecInfoValue::DevicePointers(set) => ("DEVICE_PTRS_EXT", set),
+        ExecInfoValue::UsmPointers(set) => ("USM_PTRS_INTEL", set),
+        ExecInfoValue::IndirectAccess(kinds) => return indirect_access(kinds),
         ExecInfoValue::FineGrainSystem(true) => return "SVM_FINE_GRAIN_SYSTEM = CL_TRUE".into(),
         ExecInfoValue::FineGrainSystem(false) => return "SVM_FINE_GRAIN_SYSTEM = CL_FALSE".into(),
     };
