@@ -59,14 +59,23 @@ impl Atomics {
 /// # Safety
 ///
 /// A window must be readable host memory, and writable too if it was given for
-/// [`Access::Write`], until [`ShaderCore::run`](crate::ShaderCore::run) returns. Other threads
-/// may use that memory meanwhile.
+/// [`Access::Write`], until [`ShaderCore::run`](crate::ShaderCore::run) returns, even if it has been
+/// withdrawn. Other threads may use that memory meanwhile.
 pub unsafe trait AddressSpace: Sync {
     /// A window that holds `address` and allows `access` throughout, or `None` for a VM fault.
     ///
-    /// The core keeps windows for the rest of the dispatch, so large ones are fastest. `host` and
+    /// The core keeps windows until they are withdrawn, so large ones are fastest. `host` and
     /// `start` must agree modulo 8, or the window is refused as a violation.
     fn translate(&self, address: GpuAddress, access: Access) -> Option<Window>;
+
+    /// Each thread calls it before a work-group's turn and after `translate`, and it may block. An
+    /// answer that differs from the last withdraws all the windows that the thread had before.
+    fn epoch(&self) -> u64 {
+        0
+    }
+
+    /// The calling thread uses no window until it has asked for the epoch again.
+    fn pause(&self) {}
 }
 
 /// The instruction set and register layout of a chip.

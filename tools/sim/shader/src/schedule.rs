@@ -117,6 +117,7 @@ impl<'a> Grid<'a> {
         let _environment = DefaultFloatEnvironment::enter();
         let outcome = catch_unwind(AssertUnwindSafe(|| self.work(scope)))
             .unwrap_or_else(|_| Err(Stop::Violation("internal error in the shader core".into())));
+        self.dispatch.memory.pause();
         if let Err(stop) = outcome {
             self.stop.get_or_init(|| stop);
         }
@@ -141,10 +142,12 @@ impl<'a> Grid<'a> {
             }
             stalled = true;
             for seat in &mut seats {
+                context.tlb.refresh();
                 if self.stop.get().is_some() || self.dispatch.cancel.load(Relaxed) {
                     return Err(Stop::Cancelled);
                 }
                 let count = self.turn(seat, &mut context, &mut code)?;
+                self.dispatch.memory.pause();
                 context.watch.executed(count);
                 instructions += count;
                 stalled &= !seat.is_vacant();

@@ -71,6 +71,7 @@ pub struct Tlb<'a> {
     oldest: [usize; 3],
     /// By access, then by a hash of the page: the entry that may hold it.
     guesses: [[u8; GUESSES]; 3],
+    epoch: u64,
 }
 
 impl<'a> Tlb<'a> {
@@ -80,6 +81,21 @@ impl<'a> Tlb<'a> {
             entries: Default::default(),
             oldest: [0; 3],
             guesses: [[0; GUESSES]; 3],
+            epoch: 0,
+        }
+    }
+
+    /// When it changes, earlier spans must not be used.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// Forgets what the address space has withdrawn.
+    pub fn refresh(&mut self) {
+        let epoch = self.memory.epoch();
+        if epoch != self.epoch {
+            self.entries.iter_mut().for_each(Vec::clear);
+            (self.oldest, self.epoch) = ([0; 3], epoch);
         }
     }
 
@@ -107,7 +123,9 @@ impl<'a> Tlb<'a> {
         let index = match self.entries[kind].iter().position(holds) {
             Some(index) => index,
             None => {
-                let (span, index) = (self.translate(address, access, lane)?, self.oldest[kind]);
+                let span = self.translate(address, access, lane);
+                self.refresh();
+                let (span, index) = (span?, self.oldest[kind]);
                 self.oldest[kind] = (index + 1) % ENTRIES;
                 match self.entries[kind].get_mut(index) {
                     Some(entry) => *entry = span,

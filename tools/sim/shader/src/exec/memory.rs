@@ -333,17 +333,23 @@ impl Context<'_> {
         if let Action::Atomic(_) = op.action {
             return lanes_of(mask).try_for_each(|lane| self.atomic(space, op, first_lane, lane));
         }
-        let (mut span, mut split) = (Span::EMPTY, 0);
-        for lane in lanes_of(mask) {
-            let address = self.transfer.addresses[lane];
-            if span.locate(address, piece.bytes as u64).is_none() {
-                span = self.span(space, op, address, first_lane + lane)?;
+        // A retry fault in one lane may withdraw the windows of those before it.
+        let split = loop {
+            let (epoch, mut span, mut split) = (self.tlb.epoch(), Span::EMPTY, 0);
+            for lane in lanes_of(mask) {
+                let address = self.transfer.addresses[lane];
+                if span.locate(address, piece.bytes as u64).is_none() {
+                    span = self.span(space, op, address, first_lane + lane)?;
+                }
+                match span.locate(address, piece.bytes as u64) {
+                    Some(host) => self.transfer.hosts[lane] = host,
+                    None => split |= 1 << lane,
+                }
             }
-            match span.locate(address, piece.bytes as u64) {
-                Some(host) => self.transfer.hosts[lane] = host,
-                None => split |= 1 << lane,
+            if epoch == self.tlb.epoch() {
+                break split;
             }
-        }
+        };
         let stores = op.action == Action::Store;
         // SAFETY: each of these lanes has just been located in a span that allows the access.
         unsafe { self.transfer.copy_piece(stores, mask & !split, piece) };

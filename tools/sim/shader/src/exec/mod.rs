@@ -90,7 +90,7 @@ impl Located {
 pub struct Context<'a> {
     dispatch: &'a Dispatch<'a>,
     launch: &'a Launch,
-    tlb: Tlb<'a>,
+    pub tlb: Tlb<'a>,
     /// The LDS of the wave that is running.
     lds: Span,
     stages: [vector::Stage; 2],
