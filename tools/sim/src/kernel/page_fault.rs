@@ -5,8 +5,11 @@ use rescl_sim_shader::Access;
 
 use super::PAGE;
 use super::drm::uapi::*;
-use crate::engines::pm4::{ADDRESS_MASK, Client, Fault, sign_extend};
+use crate::engines::pm4::{ADDRESS_MASK, Fault, sign_extend};
 use crate::journal::{self, Cause, Event, Journal};
+
+/// That of every job.
+const VMID: u32 = 1;
 
 /// Journals the fault, and prints it if there is a `why`.
 pub fn report(journal: &Journal, job: u64, fault: &Fault, cause: Cause, why: Option<&str>) {
@@ -41,25 +44,7 @@ pub fn report(journal: &Journal, job: u64, fault: &Fault, cause: Cause, why: Opt
 pub fn info(fault: &Fault, cause: Cause) -> InfoFault {
     InfoFault {
         addr: fault.address.0 & ADDRESS_MASK & !(PAGE - 1),
-        status: status(fault, cause),
+        status: fault.status(cause == Cause::Permission, VMID),
         vmhub: VMHUB_TYPE_GFX,
     }
-}
-
-/// GCVM_L2_PROTECTION_FAULT_STATUS, with the client ids of gfxhub_v3_0.c.
-fn status(fault: &Fault, cause: Cause) -> u32 {
-    const VMID: u32 = 1;
-    let invalid = u32::from(cause != Cause::Permission);
-    let (refused, write) = match fault.access {
-        Access::Read => (2, 0),
-        Access::Write => (4, 1),
-        Access::Execute => (8, 0),
-    };
-    let client = match (fault.client, fault.access) {
-        (Client::CommandProcessor, Access::Execute) => 4,
-        (Client::CommandProcessor, _) => 5,
-        (Client::Shader, Access::Execute) => 9,
-        (Client::Shader, _) => 8,
-    };
-    (invalid | refused) << 4 | client << 9 | write << 18 | VMID << 20
 }

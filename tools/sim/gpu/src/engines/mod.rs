@@ -3,4 +3,5 @@
 
 pub mod aql;
 pub mod pm4;
+pub mod ring;
 pub mod sdma;

@@ -1,20 +1,17 @@
 //! The thread of a user queue: it watches the doorbell, and hands what the ring holds to an engine.
-//!
-//! A PM4 queue's pointers count dwords, an SDMA queue's bytes, and an AQL queue's packets. All have 64
-//! bits and never wrap, except PM4's read pointer, which has 32 and wraps at the ring's end (the queues
-//! of libhsakmt's kfdtest).
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use nix::errno::Errno;
-use rescl_sim_shader::{Access, GpuAddress};
+use rescl_sim_shader::GpuAddress;
 
 use super::queue::{Kind, Queue, SILENT};
 use crate::cost::Step;
-use crate::engines::aql::{self, PACKET_BYTES, PacketProcessor, Slot};
-use crate::engines::pm4::{self, Engine, Hang, Memory, Processor, Submission, Switches};
+use crate::engines::aql::PacketProcessor;
+use crate::engines::pm4::{self, Engine, Hang, Processor, Submission, Switches};
+use crate::engines::ring::Ring;
 use crate::engines::sdma;
 use crate::journal::{self, Event};
 use crate::{clock, lock};
@@ -34,7 +31,8 @@ impl Queue {
                 self.at_each_doorbell(|written| self.run_pm4(&mut processor, &mut read, written));
             }
             Kind::Aql => {
-                let mut processor = PacketProcessor::new(self.engine(), self, self.read_pointer());
+                let read_pointer = self.ring().read_pointer;
+                let mut processor = PacketProcessor::new(self.engine(), self, read_pointer);
                 self.at_each_doorbell(|last| self.run_aql(&mut processor, &mut read, last));
             }
             Kind::Sdma(_) => self.at_each_doorbell(|written| self.run_sdma(&mut read, written)),
@@ -45,12 +43,13 @@ impl Queue {
         &self.node.device.engine
     }
 
-    fn read_pointer(&self) -> GpuAddress {
-        GpuAddress(self.request.read_pointer_address)
-    }
-
-    fn memory(&self) -> Memory<'_, Self> {
-        Memory::new(self, "the ring's fetch")
+    fn ring(&self) -> Ring {
+        Ring {
+            base: self.request.ring_base_address,
+            bytes: self.request.ring_size.into(),
+            read_pointer: GpuAddress(self.request.read_pointer_address),
+            write_pointer: GpuAddress(self.request.write_pointer_address),
+        }
     }
 
     fn at_each_doorbell(&self, mut run: impl FnMut(u64) -> Verdict) {
@@ -106,57 +105,12 @@ impl Queue {
         self.kfd.events.signal_reset(self.node.id);
     }
 
-    /// The command processor must see what the host writes to the ring and its pointers.
     fn check_caching(&self) -> Verdict {
-        if !lock(&self.kfd.kernel.switches).checks_hazards() {
-            return Ok(());
+        let checks = lock(&self.kfd.kernel.switches).checks_hazards();
+        match checks {
+            true => self.ring().check_caching(self.engine(), self),
+            false => Ok(()),
         }
-        let parts = [
-            ("its ring", self.request.ring_base_address),
-            ("its write pointer", self.request.write_pointer_address),
-            ("its read pointer", self.request.read_pointer_address),
-        ];
-        let flaw = |(name, address)| self.engine().shares_through_l2(self, name, address);
-        parts.into_iter().find_map(flaw).map_or(Ok(()), Err)
-    }
-
-    /// The write pointer in memory, which must have reached `least`: the scheduler reloads it from
-    /// there each time that it maps the queue. `None` after a fault.
-    fn write_pointer(&self, doorbell: u64, least: u64) -> Result<Option<u64>, String> {
-        let address = GpuAddress(self.request.write_pointer_address);
-        match self.memory().load(address, true) {
-            Some(stored) if stored < least => Err(format!(
-                "the doorbell has {doorbell}, but the write pointer only {stored}"
-            )),
-            stored => Ok(stored),
-        }
-    }
-
-    /// Takes the dwords between two write pointers out of the ring. `None` after a fault.
-    fn fetch(&self, read: u64, written: u64) -> Result<Option<Vec<u32>>, String> {
-        let dwords = u64::from(self.request.ring_size / 4);
-        let (unit, access) = match self.kind {
-            Kind::Sdma(_) => (4, Access::Read),
-            _ => (1, Access::Execute),
-        };
-        // The hardware takes a full ring for an empty one.
-        let fits = |count: &u64| count.is_multiple_of(unit) && count / unit < dwords;
-        let count = written.checked_sub(read).filter(fits).ok_or_else(|| {
-            format!("the doorbell went from {read} to {written}, which a ring of {dwords} dwords cannot hold")
-        })? / unit;
-        if self.write_pointer(written, written)?.is_none() {
-            return Ok(None);
-        }
-        let start = read / unit % dwords;
-        let first = count.min(dwords - start);
-        let part = |at: u64, dwords: u64| {
-            let address = GpuAddress(self.request.ring_base_address + 4 * at);
-            self.memory().words(address, dwords as u32, access)
-        };
-        Ok(part(start, first).and_then(|mut words| {
-            words.extend(part(0, count - first)?);
-            Some(words)
-        }))
     }
 
     /// Calls `run` to take a job from the front of `words` and run it, until none is left. The first
@@ -182,12 +136,11 @@ impl Queue {
         }
         self.begin_job();
         self.check_caching()?;
-        let Some(words) = self.fetch(std::mem::replace(read, written), written)? else {
+        let Some(words) =
+            (self.ring()).fetch_pm4(self, std::mem::replace(read, written), written)?
+        else {
             return Ok(());
         };
-        // It tells what was fetched, not what has finished.
-        let wrapped = written % u64::from(self.request.ring_size / 4);
-        self.memory().store(self.read_pointer(), wrapped, false);
         processor.doorbell();
         self.each_job(&words, |rest| {
             self.charge_doorbell(written - rest.len() as u64 + 1);
@@ -205,7 +158,10 @@ impl Queue {
             return Ok(());
         }
         self.begin_job();
-        let words = self.fetch(*read, written)?.unwrap_or_default();
+        let words = self
+            .ring()
+            .fetch_sdma(self, *read, written)?
+            .unwrap_or_default();
         self.each_job(&words, |rest| {
             self.charge_doorbell(written - 4 * rest.len() as u64 + 1);
             let job = sdma::take_job(rest, self.engine());
@@ -216,7 +172,7 @@ impl Queue {
                 end = match run(job.signals, &switches) {
                     Ok(()) => {
                         *read = written - 4 * rest.len() as u64;
-                        self.memory().store(self.read_pointer(), *read, true);
+                        self.ring().report_read(self, *read);
                         None
                     }
                     Err(Hang::Violation(text)) => Some(BadEnd::Violation(text)),
@@ -228,8 +184,6 @@ impl Queue {
         Ok(())
     }
 
-    /// The doorbell has the index of a packet that must run, even if it is not valid yet. Those behind
-    /// it run too if they are ready, since another thread's doorbell may have been overwritten.
     fn run_aql(
         &self,
         processor: &mut PacketProcessor<'_, Self>,
@@ -238,13 +192,7 @@ impl Queue {
     ) -> Verdict {
         self.check_caching()?;
         loop {
-            let ready = clock::poll(Duration::from_millis(1), || {
-                match self.ready_packets(*read, last) {
-                    _ if self.halted() => Some(Ok(0)),
-                    Ok(0) if *read <= last => None,
-                    ready => Some(ready),
-                }
-            })?;
+            let ready = self.ring().wait_for_packets(self, *read, last)?;
             if ready == 0 {
                 return Ok(());
             }
@@ -258,39 +206,13 @@ impl Queue {
         }
     }
 
-    fn slot_address(&self, index: u64) -> GpuAddress {
-        let slots = u64::from(self.request.ring_size) / PACKET_BYTES;
-        GpuAddress(self.request.ring_base_address + index % slots * PACKET_BYTES)
-    }
-
-    /// How many packets in a row are valid, from `read` on. Writers may reserve more than the ring holds.
-    fn ready_packets(&self, read: u64, last: u64) -> Result<u64, String> {
-        let reserved = self.write_pointer(last, last + 1)?.unwrap_or(read);
-        let end = reserved.min(read + u64::from(self.request.ring_size) / PACKET_BYTES);
-        let is_valid = |index: &u64| {
-            let header = self.memory().load(self.slot_address(*index), false);
-            header.is_some_and(|header| aql::is_valid(header as u32))
-        };
-        Ok((read..end).take_while(is_valid).count() as u64)
-    }
-
     fn run_aql_packet(&self, processor: &mut PacketProcessor<'_, Self>, index: u64) {
-        let (address, mut words) = (self.slot_address(index), aql::Words::default());
-        match (self.memory()).words(address, words.len() as u32, Access::Execute) {
-            Some(fetched) => words.copy_from_slice(&fetched),
-            None => return,
-        }
-        let slot = Slot {
-            index,
-            address,
-            words,
+        let Some(slot) = self.ring().slot(self, index) else {
+            return;
         };
         let end = self.run_job(None, |switches| processor.run(&slot, switches));
-        // The slot stays until now, because a kernel may read its own packet.
         if end.is_none() && !self.halted() {
-            let emptied = words[0] & !0xffff | aql::INVALID;
-            self.memory().store(address, emptied.into(), false);
-            self.memory().store(self.read_pointer(), index + 1, true);
+            self.ring().free_slot(self, &slot);
         }
         processor.complete();
         self.finish_job(end);

@@ -34,7 +34,7 @@ use crate::stats::Stats;
 use crate::{clock, lock};
 
 pub use fields::only;
-pub use generation::{Generation, USER_QUEUE_APERTURES};
+pub use generation::{APERTURES, Generation, USER_QUEUE_APERTURES};
 pub use memory::Memory;
 pub use packet::{Test, address, join};
 pub use processor::Processor;
@@ -211,6 +211,24 @@ pub struct Fault {
     /// Who made the access, in words.
     pub origin: String,
     pub culprit: Option<rescl_sim_shader::Culprit>,
+}
+
+impl Fault {
+    /// GCVM_L2_PROTECTION_FAULT_STATUS, with the client ids of gfxhub_v3_0.c and gmc_v9_0.c.
+    pub fn status(&self, is_mapped: bool, vmid: u32) -> u32 {
+        let (refused, write) = match self.access {
+            Access::Read => (2, 0),
+            Access::Write => (4, 1),
+            Access::Execute => (8, 0),
+        };
+        let client = match (self.client, self.access) {
+            (Client::CommandProcessor, Access::Execute) => 4,
+            (Client::CommandProcessor, _) => 5,
+            (Client::Shader, Access::Execute) => 9,
+            (Client::Shader, _) => 8,
+        };
+        (u32::from(!is_mapped) | refused) << 4 | client << 9 | write << 18 | vmid << 20
+    }
 }
 
 /// Why a job will never reach its fence.

@@ -55,22 +55,32 @@ pub fn run(
     switches: &Switches,
 ) -> Result<(), Hang> {
     while !words.is_empty() {
-        let place = |text| Hang::Violation(format!("SDMA: {text}"));
-        let before = words.len();
-        let (name, packet) = packet::decode(&mut words, engine.model().sdma).map_err(place)?;
-        queue.charge(cost::Step::Packet(name, (before - words.len()) as u64));
-        let step = Step {
-            engine,
-            queue,
-            memory: Memory::new(queue, name),
-            switches,
-        };
-        step.check(&packet)
-            .map_err(|text| place(format!("{name}: {text}")))?;
-        step.charge(&packet);
-        (engine.as_job(|| step.execute(packet))).ok_or(Hang::Stuck(name))?;
+        run_packet(engine, queue, &mut words, switches)?;
     }
     Ok(())
+}
+
+/// Takes one packet from the front of `words`, which is not empty, and runs it.
+pub fn run_packet(
+    engine: &Engine,
+    queue: &impl CopyQueue,
+    words: &mut &[u32],
+    switches: &Switches,
+) -> Result<(), Hang> {
+    let place = |text| Hang::Violation(format!("SDMA: {text}"));
+    let before = words.len();
+    let (name, packet) = packet::decode(words, engine.model().sdma).map_err(place)?;
+    queue.charge(cost::Step::Packet(name, (before - words.len()) as u64));
+    let step = Step {
+        engine,
+        queue,
+        memory: Memory::new(queue, name),
+        switches,
+    };
+    step.check(&packet)
+        .map_err(|text| place(format!("{name}: {text}")))?;
+    step.charge(&packet);
+    (engine.as_job(|| step.execute(packet))).ok_or(Hang::Stuck(name))
 }
 
 /// One packet's run. A function that gives `None` has faulted, or its queue was stopped.
