@@ -60,8 +60,17 @@ impl Hash for Toolchain {
 }
 
 /// The paths, inodes, sizes and times of some files, so that an upgrade changes it.
-#[derive(PartialEq, Hash)]
+#[derive(PartialEq)]
 pub(super) struct Identity(Vec<(PathBuf, Option<[i64; 6]>)>);
+
+/// Without the inodes, so that a guest which sees the same files under other numbers shares the cache.
+impl Hash for Identity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        for (path, numbers) in &self.0 {
+            (path, numbers.map(|[_inode, rest @ ..]| rest)).hash(state);
+        }
+    }
+}
 
 /// Most of a packaged clang is in libraries beside it, which can be upgraded apart from it.
 pub(super) fn files_of(program: &Path) -> Vec<PathBuf> {
