@@ -78,29 +78,29 @@ demo:
 test:
 	scripts/setup test
 	$(MAKE) --no-print-directory build lint headers
-	$(CARGO) test --release --locked --workspace --no-fail-fast
+	$(CARGO) test --release --locked --no-fail-fast
 
 conformance:
 	scripts/setup conformance
 	$(MAKE) --no-print-directory build headers
-	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace --test outside --test mesa -- --nocapture --skip checked::
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test outside --test mesa -- --nocapture --skip checked::
 	"$(OUT)/rescl" run --sim gfx1100 -- clpeak --kernel-latency | grep 'latency.* us'
 
 test-check:
 	scripts/setup conformance
 	$(MAKE) --no-print-directory build
-	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace --test outside -- --include-ignored --nocapture checked::
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test outside -- --include-ignored --nocapture checked::
 
 soak:
 	scripts/setup demo
 	$(MAKE) --no-print-directory build
-	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace --test soak -- --include-ignored --show-output
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test soak -- --include-ignored --show-output
 
 test-every-gpu:
 	scripts/setup conformance
 	$(MAKE) --no-print-directory build
 	for gpu in $(GPUS); do \
-		RESCL_TEST_GPU=$$gpu RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace \
+		RESCL_TEST_GPU=$$gpu RESCL_TEST_ALL=1 $(CARGO) test --release --locked \
 			--test opencl --test outside -- --nocapture --skip ::a_sample_ --skip other_gpus:: --skip applications:: \
 			--skip checked:: || exit; \
 	done
@@ -111,7 +111,7 @@ test-images:
 	scripts/setup images
 	$(MAKE) --no-print-directory build "$(IMAGE_APPLICATIONS)/requirements.txt"
 	scripts/peers "$(PEERS)" rusticl
-	$(CARGO) test --release --locked --workspace --test outside -- image_applications:: --include-ignored --nocapture
+	$(CARGO) test --release --locked --test outside -- image_applications:: --include-ignored --nocapture
 
 FUZZ ?= --expressions 100000
 FUZZ_GPUS ?= gfx900 gfx90a gfx1030 gfx1100 gfx1201
@@ -125,7 +125,7 @@ fuzz-compiler:
 	done
 
 TRANSLATOR := $(abspath $(CARGO_TARGET_DIR))/llvm-spirv-19
-SPIRV_TESTS := RESCL_TEST_ALL=1 $(CARGO) test --release --locked --workspace -- --include-ignored --nocapture spirv
+SPIRV_TESTS := RESCL_TEST_ALL=1 $(CARGO) test --release --locked -- --include-ignored --nocapture spirv
 
 test-spirv:
 	scripts/setup conformance
@@ -149,25 +149,27 @@ peers:
 test-peers:
 	scripts/setup peers
 	$(MAKE) --no-print-directory build headers peers
-	$(CARGO) test --release --locked --workspace --test peers -- --nocapture $(TESTS)
+	$(CARGO) test --release --locked --test peers -- --nocapture $(TESTS)
 
 test-radv:
 	scripts/setup peers
 	$(MAKE) --no-print-directory build
 	scripts/peers "$(PEERS)" radv
-	$(CARGO) test --release --locked --workspace --test peers -- radv::
+	$(CARGO) test --release --locked --test peers -- radv::
 
 VM := $(CARGO_TARGET_DIR)/vm
 
 vm:
 	scripts/setup vm
 	$(MAKE) --no-print-directory build "$(VM)/initramfs"
+	$(CARGO) build --release --locked -p rescl-vm-gpu
 
 $(VM)/initramfs: scripts/vm tools/vm/guest/init
 	scripts/vm "$(VM)"
 
 test-vm: vm
-	$(CARGO) test --release --locked --workspace --test vm -- $(TESTS)
+	$(CARGO) test --release --locked -p rescl-vm-gpu
+	$(CARGO) test --release --locked --test vm -- $(TESTS)
 
 BENCH_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(filter-out bench/harness.c,$(wildcard bench/*.c)))
 BENCH_CC = $(CC) $(WARNINGS) -Werror -O2 -g

@@ -5,6 +5,7 @@ mod common;
 
 mod endings;
 mod files;
+mod gpu;
 mod kernel;
 mod program;
 mod support;
