@@ -21,6 +21,7 @@ mod callbacks;
 mod capacity;
 mod chains;
 mod command;
+mod command_buffers;
 mod compiler;
 mod contexts;
 mod device_addresses;

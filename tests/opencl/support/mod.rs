@@ -2,6 +2,8 @@
 
 #[macro_use]
 pub mod api;
+#[macro_use]
+pub mod command_buffer;
 mod gpu;
 pub mod journal;
 #[macro_use]
