@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -227,6 +228,28 @@ void end_counting(size_t operations)
     save_simulator_counts("after");
 }
 
+/* The CPU time of the simulator's threads that stand for the GPU's command processor. */
+static double simulated_gpu_seconds(void)
+{
+    double total = 0;
+    DIR *threads = opendir("/proc/self/task");
+    for (struct dirent *thread; threads && (thread = readdir(threads));) {
+        char path[64], name[32] = "";
+        int id = atoi(thread->d_name);
+        snprintf(path, sizeof path, "/proc/self/task/%d/comm", id);
+        FILE *file = fopen(path, "r");
+        if (!file)
+            continue;
+        /* Linux's MAKE_THREAD_CPUCLOCK, with CPUCLOCK_SCHED. */
+        if (fgets(name, sizeof name, file) && !strcmp(name, "sim-ring\n"))
+            total += seconds((clockid_t)(~(unsigned)id << 3 | 6));
+        fclose(file);
+    }
+    if (threads)
+        closedir(threads);
+    return total;
+}
+
 static void run_batch(void (*step)(size_t), size_t first, size_t count)
 {
     for (size_t i = first; i < first + count; i++)
@@ -236,16 +259,19 @@ static void run_batch(void (*step)(size_t), size_t first, size_t count)
 
 size_t time_steps(void (*step)(size_t index), size_t count)
 {
-    struct times samples[BATCHES];
+    struct times samples[BATCHES], of_host[BATCHES];
     size_t batches = is_set("BENCH_ONE_BATCH") ? 1 : BATCHES;
     run_batch(step, 0, count);
     begin_counting();
     for (size_t batch = 0; batch < batches; batch++) {
+        double of_gpu = simulated_gpu_seconds();
         struct times start = now();
         run_batch(step, (1 + batch) * count, count);
-        samples[batch] = since(start);
+        samples[batch] = of_host[batch] = since(start);
+        of_host[batch].cpu -= simulated_gpu_seconds() - of_gpu;
     }
     end_counting(batches * count);
     report_times("time", median(samples, batches), count);
+    report("host_cpu", median(of_host, batches).cpu / count);
     return (1 + batches) * count;
 }

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
-from drivers import OCLGRIND, PEERS, POCL, RESCL, ROCM_OFFLINE, RUSTICL, Driver, Run
+from drivers import ENDS, OCLGRIND, PEERS, POCL, RESCL, ROCM_OFFLINE, RUSTICL, Driver, Run
 
 
 @dataclass(frozen=True)
@@ -302,6 +303,42 @@ def checked_gemm(check: str, instructions: float) -> list[Line]:
     ]
 
 
+def replays(launches: int, rounds: int, has_targets: bool) -> list[Line]:
+    """Against enqueueing the same launches.
+
+    The simulator reads a replay's packets as it does any others, which takes far longer than all
+    that the host does for one. So the targets are for the CPU time without that.
+    """
+
+    def run(driver: Driver, mode: str, count: int = rounds) -> Run:
+        return Run(driver, f"command_buffer {mode} {launches} {count}")
+
+    def host(driver: Driver, mode: str) -> Figure:
+        return Figure(run(driver, mode), "host_cpu", "µs")
+
+    def modelled(mode: str, gpu: str, end: str) -> Figure:
+        on_gpu = replace(run(RESCL, mode, max(2, 200 // launches)), gpu=gpu).modelled()
+        return Figure(on_gpu, f"sim_modelled_{end}_ns_total", "")
+
+    lines: list[Line] = []
+    for mode, what in (("replay", "Replay"), ("update", "Update of one launch, and replay")):
+        work = f"{what} of {launches:,} launches"
+        for driver, limit in ((RESCL, 0.05), *((peer, 0.02) for peer in PEERS)):
+            ours, theirs = host(RESCL, mode), host(driver, "enqueue")
+            target = at_most(limit) if has_targets and mode == "replay" else None
+            lines.append(
+                Line(f"{work}: host's µs", ours, f"enqueues on {driver.name}", theirs, target)
+            )
+        ours, theirs = (Figure(run(RESCL, it)) for it in (mode, "enqueue"))
+        lines.append(Line(f"{work}, with the simulator's reading", ours, "enqueues", theirs))
+        for gpu, end in product(("gfx1100", "gfx90a", "gfx942"), ENDS):
+            ours, theirs = (modelled(it, gpu, end) for it in (mode, "enqueue"))
+            title = f"{work}: modelled ns on {gpu}, {end} end"
+            target = at_most(1) if has_targets and mode == "replay" else None
+            lines.append(Line(title, ours, "enqueues", theirs, target))
+    return lines
+
+
 def long_wait() -> list[Line]:
     share = Figure(Run(RESCL, "long_wait", execute=True), "share", "%")
     return [Line("A long `clFinish`: % of a core", share, target=under(2))]
@@ -446,6 +483,7 @@ ROWS: dict[str, Row] = {
         ),
     ],
     "startup": [Contest("From the first call to the first read", "startup")],
+    "replay": [*replays(1000, 64, has_targets=True), *replays(10, 500, has_targets=False)],
     "set": unchanged_set(),
     "exec-info": [changed_set(1000, 101), changed_set(10_000, 31), changed_set(100_000, 9)],
     "alloc": allocation(),

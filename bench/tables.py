@@ -9,7 +9,7 @@ from statistics import median
 from drivers import ENDS, PEERS, RESCL, Figures, Run
 from rows import Contest, Figure, Line, Target, at_most
 
-UNIT_SCALES = {"MiB": 1 / (1 << 20), "%": 100, "ms": 1000}
+UNIT_SCALES = {"MiB": 1 / (1 << 20), "%": 100, "ms": 1000, "µs": 1e6}
 TIME_UNITS = [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
 FAILED, MISSED = "**failed**", "**no**"
 

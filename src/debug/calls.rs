@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use opencl_sys::*;
+use opencl_sys::{CL_COMPLETE, cl_command_type, cl_int};
 
+use super::functions::function_of;
 use super::leaks;
 use super::notes::{JobNotes, OnDrop, SetNotes, culprit_of};
 use super::order::{Identity, Node, OrderCheck};
@@ -87,11 +88,12 @@ impl CallObserver for Calls {
         command: &Command<Job>,
         order: Order,
     ) {
-        let (job, number, function) = (&command.job, COMMANDS.next(), function_of(kind));
+        let (job, number) = (&command.job, COMMANDS.next());
         let known = JobNotes::of(job).map(|it| it.call.clone());
         let call = known
             .filter(|it| !it.is_empty())
             .unwrap_or_else(Stack::capture);
+        let function = function_of(kind, &call);
         let wait_list = || {
             command
                 .wait_list()
@@ -186,43 +188,5 @@ impl CallObserver for Calls {
                 .for_each(|(order, queue)| order.see_queue(*queue));
             traced.inspect(|(tracer, wait)| tracer.wait_ended(*wait));
         }))
-    }
-}
-
-fn function_of(kind: cl_command_type) -> &'static str {
-    match kind {
-        CL_COMMAND_NDRANGE_KERNEL => "clEnqueueNDRangeKernel",
-        CL_COMMAND_TASK => "clEnqueueTask",
-        CL_COMMAND_READ_BUFFER => "clEnqueueReadBuffer",
-        CL_COMMAND_WRITE_BUFFER => "clEnqueueWriteBuffer",
-        CL_COMMAND_COPY_BUFFER => "clEnqueueCopyBuffer",
-        CL_COMMAND_FILL_BUFFER => "clEnqueueFillBuffer",
-        CL_COMMAND_READ_BUFFER_RECT => "clEnqueueReadBufferRect",
-        CL_COMMAND_WRITE_BUFFER_RECT => "clEnqueueWriteBufferRect",
-        CL_COMMAND_COPY_BUFFER_RECT => "clEnqueueCopyBufferRect",
-        CL_COMMAND_MAP_BUFFER => "clEnqueueMapBuffer",
-        CL_COMMAND_READ_IMAGE => "clEnqueueReadImage",
-        CL_COMMAND_WRITE_IMAGE => "clEnqueueWriteImage",
-        CL_COMMAND_COPY_IMAGE => "clEnqueueCopyImage",
-        CL_COMMAND_FILL_IMAGE => "clEnqueueFillImage",
-        CL_COMMAND_COPY_IMAGE_TO_BUFFER => "clEnqueueCopyImageToBuffer",
-        CL_COMMAND_COPY_BUFFER_TO_IMAGE => "clEnqueueCopyBufferToImage",
-        CL_COMMAND_MAP_IMAGE => "clEnqueueMapImage",
-        CL_COMMAND_UNMAP_MEM_OBJECT => "clEnqueueUnmapMemObject",
-        CL_COMMAND_MIGRATE_MEM_OBJECTS => "clEnqueueMigrateMemObjects",
-        CL_COMMAND_MARKER => "clEnqueueMarkerWithWaitList",
-        CL_COMMAND_BARRIER => "clEnqueueBarrierWithWaitList",
-        CL_COMMAND_SVM_FREE => "clEnqueueSVMFree",
-        CL_COMMAND_SVM_MEMCPY => "clEnqueueSVMMemcpy",
-        CL_COMMAND_SVM_MEMFILL => "clEnqueueSVMMemFill",
-        CL_COMMAND_SVM_MAP => "clEnqueueSVMMap",
-        CL_COMMAND_SVM_UNMAP => "clEnqueueSVMUnmap",
-        CL_COMMAND_SVM_MIGRATE_MEM => "clEnqueueSVMMigrateMem",
-        CL_COMMAND_COMMAND_BUFFER_KHR => "clEnqueueCommandBufferKHR",
-        CL_COMMAND_MEMCPY_INTEL => "clEnqueueMemcpyINTEL",
-        CL_COMMAND_MEMFILL_INTEL => "clEnqueueMemFillINTEL",
-        CL_COMMAND_MIGRATEMEM_INTEL => "clEnqueueMigrateMemINTEL",
-        CL_COMMAND_MEMADVISE_INTEL => "clEnqueueMemAdviseINTEL",
-        _ => "a command",
     }
 }

@@ -18,8 +18,8 @@ use crate::hw::{Backend, Gpu, GpuAddress};
 use crate::mm::{Allocation, DeviceIndex, MemoryManager, MemoryRef, PerDevice, PointerSet};
 use crate::os::{self, SETTINGS};
 use crate::sched::{
-    Annotation, BatchOutcome, CallObserver, ExecInfo, Interests, Job, Launch, Launches, LossReport,
-    Observer, PoolMark, SubmittedBatch,
+    Annotation, BatchOutcome, CallObserver, ExecInfo, FreedOperand, Interests, Job, Launch,
+    Launches, LossReport, Observer, PoolMark, SubmittedBatch,
 };
 use crate::trace::Stack;
 use crate::trace::record::{self, ExecInfoValue, MemoryKind};
@@ -212,7 +212,13 @@ impl Observer for Debugger {
         }
     }
 
-    fn enqueued(&self, job: &Job, _: Option<&Stack>) -> Option<Annotation> {
+    fn replay_refused(&self, operand: FreedOperand<'_>) {
+        if self.checker.is_some() {
+            launch_checks::freed_before_replay(operand);
+        }
+    }
+
+    fn enqueued(&self, job: &Job, recorded: Option<&Stack>) -> Option<Annotation> {
         let operands = job.op.memory().map(MemoryRef::allocation);
         (job.allocations().chain(operands)).for_each(|it| {
             self.register(
@@ -222,9 +228,10 @@ impl Observer for Debugger {
             )
         });
         let (launch, checker) = (job.launch(), self.checker.as_ref());
-        let call = checker
-            .and(launch)
-            .map_or_else(Stack::default, |_| Stack::capture());
+        let call = match checker.and(launch).is_some() || recorded.is_some() {
+            true => Stack::capture().replaying(recorded),
+            false => Stack::default(),
+        };
         if let Some((checker, launch)) = checker.zip(launch) {
             launch_checks::at_enqueue(checker, launch, &call);
         }

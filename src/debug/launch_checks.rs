@@ -9,13 +9,14 @@ use super::allocation_info::{id_of, subject_of};
 use super::canary;
 use super::checker::{Checker, check_canary};
 use super::diagnosis::explain_access;
+use super::functions::function_of;
 use super::notes::{JobNotes, SetNotes, culprit_of, declared_by, pointers_of};
 use super::output::SINK;
 use crate::hw::GpuAddress;
 use crate::mm::{Allocation, DeviceIndex, MemoryKind, MemoryManager};
 use crate::os::process_memory::{Protection, is_mapped, protection_of};
 use crate::os::{self, page_size};
-use crate::sched::Launch;
+use crate::sched::{FreedOperand, Launch};
 use crate::trace::finding::{Culprit, Kind};
 use crate::trace::pointers::{Link, Pointers, Region, Source, Standing};
 use crate::trace::{Finding, Stack};
@@ -61,6 +62,23 @@ pub fn unresolved_argument(
         allocations: Vec::from_iter(freed),
         call: Stack::capture(),
         ..Finding::new(kind)
+    });
+}
+
+pub fn freed_before_replay(operand: FreedOperand<'_>) {
+    let call = Stack::capture().replaying(Some(operand.recorded));
+    let culprit = |(kernel, _): (&str, _)| Culprit {
+        kernel: kernel.into(),
+        launch: None,
+    };
+    SINK.report(Finding {
+        launches: Vec::from_iter(operand.argument.map(culprit)),
+        argument: operand.argument.map(|(_, index)| index as u32),
+        command: (operand.argument.is_none()).then(|| function_of(operand.kind, &call).into()),
+        address: Some(operand.memory.addresses().start),
+        allocations: vec![subject_of(operand.memory.allocation())],
+        call,
+        ..Finding::new(Kind::UseAfterFree)
     });
 }
 

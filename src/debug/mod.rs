@@ -12,6 +12,7 @@ mod checker;
 mod debugger;
 mod diagnosis;
 mod ending;
+mod functions;
 mod host_access;
 mod in_use;
 mod kernel;

@@ -32,7 +32,7 @@ impl SetNotes {
 }
 
 pub struct JobNotes {
-    /// The enqueue's, under RESCL_CHECK.
+    /// The enqueue's, for a launch under RESCL_CHECK and for a command that is replayed.
     pub call: Stack,
     /// Whether the trace has a record of its launch.
     pub is_traced: AtomicBool,

@@ -111,7 +111,8 @@ impl Tracer {
             launch: job.map(|it| it.number).filter(|&it| it > 0),
             waits_for,
             effects: job.map(|it| effects_of(&it.op)).unwrap_or_default(),
-            stack: self.recorder.stack(call),
+            stack: self.recorder.stack(&call.clone().replaying(None)),
+            recorded: call.recorded().map_or(0, |it| self.recorder.stack(it)),
         });
         self.recorder.write_all(launch.iter().chain([&command]));
     }

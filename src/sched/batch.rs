@@ -37,6 +37,8 @@ pub struct BatchTraits {
     pub may_await_host: bool,
     pub has_gates: bool,
     pub is_timed: bool,
+    /// It is not worth spinning for.
+    pub is_long: bool,
     /// It has more than the driver's own transfers, in memory that the application cannot unmap.
     may_fault: bool,
     newest_code: Option<u64>,

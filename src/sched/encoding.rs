@@ -19,6 +19,8 @@ use crate::mm::{self, Allocation, DeviceIndex, DriverMemory, Heap, MemoryManager
 
 /// A section keeps the encodings of so many queues.
 const MOST_QUEUES: usize = 8;
+/// Fewer packets cost less to copy than the command processor needs to start on a buffer.
+const FEWEST_CALLED_BYTES: usize = 8 << 10;
 /// The CPU writes these arguments once, as it does code, so they share its slabs.
 const ARGUMENT_MEMORY: DriverMemory = DriverMemory::Code { alignment: 256 };
 
@@ -166,16 +168,18 @@ impl Encoder<'_> {
         })
     }
 
-    /// Puts the packets of the long pieces where the GPU can run them.
+    /// Puts the packets of long runs of pieces where the GPU can run them.
     fn place_called(self, pieces: &mut [Piece]) -> mm::Result<Option<Arc<Allocation>>> {
         fn bytes_of(piece: &Piece) -> &[u8] {
-            piece
-                .packets
-                .as_indirect_buffer()
-                .unwrap_or_default()
-                .as_bytes()
+            piece.callable().unwrap_or_default().as_bytes()
         }
-        let called = Vec::from_iter(pieces.iter_mut().filter(|it| it.is_worth_calling()));
+        let runs = pieces.chunk_by_mut(|one, next| {
+            one.members.end == next.members.start && one.callable().and(next.callable()).is_some()
+        });
+        let is_long = |run: &[Piece]| {
+            run.iter().map(|it| bytes_of(it).len()).sum::<usize>() >= FEWEST_CALLED_BYTES
+        };
+        let called = Vec::from_iter(runs.filter(|run| is_long(run)).flatten());
         if called.is_empty() {
             return Ok(None);
         }

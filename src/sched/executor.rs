@@ -162,7 +162,7 @@ impl GpuExecutor {
         batch: &GpuBatch,
         mut limit: Option<Duration>,
     ) -> Result<bool, DeviceLost> {
-        if self.spun_for.replace(batch.fence) != Some(batch.fence) {
+        if self.spun_for.replace(batch.fence) != Some(batch.fence) && !batch.traits.is_long {
             let start = clock::now();
             while !self.hw_queue.has_passed(batch.fence) && clock::now() - start < SPIN {
                 std::hint::spin_loop();

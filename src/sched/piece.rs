@@ -22,8 +22,8 @@ use crate::mm::{Allocation, Reason};
 
 /// One gate can skip this much, and the packets around it.
 const MOST_BYTES: usize = 60 << 10;
-/// A shorter piece costs less to copy than the command processor needs to start on a buffer.
-const FEWEST_CALLED_BYTES: usize = 8 << 10;
+/// So many dispatches take the GPU longer than the host would spin for them.
+const MANY_DISPATCHES: usize = 64;
 
 pub struct Piece {
     pub members: Range<usize>,
@@ -59,9 +59,9 @@ impl Piece {
         self.is_whole && self.members.len() > 1
     }
 
-    pub fn is_worth_calling(&self) -> bool {
-        let buffer = self.packets.as_indirect_buffer();
-        self.forecast.is_some() && buffer.is_some_and(|it| size_of_val(it) >= FEWEST_CALLED_BYTES)
+    /// The packets that the GPU could run where they are, if there are such.
+    pub fn callable(&self) -> Option<&[u32]> {
+        (self.packets.as_indirect_buffer()).filter(|_| self.forecast.is_some())
     }
 }
 
@@ -192,6 +192,7 @@ impl BatchBuilder {
         }
         self.traits.join(piece.traits);
         self.traits.is_timed |= is_timed;
+        self.traits.is_long |= piece.members.len() >= MANY_DISPATCHES;
     }
 
     /// The copy of the piece starts at this dword, and with this slice.

@@ -204,6 +204,9 @@ pub struct Command {
     /// Empty for a kernel, whose `Launch` tells.
     pub effects: Vec<Effect>,
     pub stack: StackId,
+    /// The stack that recorded it, if `stack` replays a command buffer. Since version 4.
+    #[serde(default)]
+    pub recorded: StackId,
 }
 
 /// What a command does to a run of bytes.
@@ -365,10 +368,4 @@ impl fmt::Display for Outcome {
             Self::Failed(reason) => write!(f, "failed: {}", crate::trace::text::Plain(reason)),
         }
     }
-}
-
-/// The function that records the command which this one enqueues.
-pub fn recording_twin(function: &str) -> String {
-    let command = function.strip_prefix("clEnqueue");
-    command.map_or(function.into(), |it| format!("clCommand{it}KHR"))
 }

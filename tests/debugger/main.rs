@@ -20,6 +20,7 @@ mod page;
 mod pools;
 mod python;
 mod recorded;
+mod replays;
 mod run_options;
 mod sources;
 mod support;

@@ -12,7 +12,6 @@ use super::args::{Address, Arg, Out};
 use super::handle::{Kind, Ref};
 use super::info::Info;
 use crate::error::{Result, error};
-use crate::trace::record::recording_twin;
 
 /// A call that returns a status.
 #[derive(Clone, Copy)]
@@ -127,6 +126,12 @@ fn guard_as<F: Copy>(rename: fn(&str) -> String, body: impl FnOnce(F) -> Result<
         },
         |()| CL_SUCCESS,
     )
+}
+
+/// The function that records the command which this one enqueues.
+fn recording_twin(function: &str) -> String {
+    let command = function.strip_prefix("clEnqueue");
+    command.map_or(function.into(), |it| format!("clCommand{it}KHR"))
 }
 
 fn guard_creation<F: Copy, R: Created>(body: impl FnOnce(F) -> Result<R>) -> (*mut c_void, cl_int) {

@@ -74,11 +74,20 @@ impl Encoder {
         if !self.queue.is_user_queue {
             self.pad();
         }
-        self.calls.push(Call {
-            after: self.dwords().len(),
-            address,
-            dwords: piece.buffer().len(),
-        });
+        let (after, dwords) = (self.dwords().len(), piece.buffer().len());
+        match self.calls.last_mut() {
+            // Buffers that follow each other in memory are one.
+            Some(last)
+                if last.after == after && last.address + 4 * last.dwords as u64 == address =>
+            {
+                last.dwords += dwords
+            }
+            _ => self.calls.push(Call {
+                after,
+                address,
+                dwords,
+            }),
+        }
     }
 
     /// Takes on the state that the piece leaves, if it runs from the barrier of this value on.

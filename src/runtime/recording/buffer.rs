@@ -225,7 +225,7 @@ impl Recording {
                         (joined.commands.clone())
                             .try_for_each(|it| commands[it].check_not_freed(it, group))?;
                     }
-                    let Some(op) = joined.op(commands)? else {
+                    let Some(op) = joined.op(commands, &group.memory)? else {
                         self.are_parts_stale = true;
                         for command in &mut commands[joined.commands.clone()] {
                             (_, command.form) = command.content.prepare(group, device)?;

@@ -10,7 +10,7 @@ use crate::command::{
     Transfer, TransferKind,
 };
 use crate::error::{Result, error};
-use crate::mm::{DeviceIndex, MemoryRef, Validity};
+use crate::mm::{DeviceIndex, MemoryManager, MemoryRef, Validity};
 use crate::runtime::program::{Kernel, NdRange, snapshot};
 use crate::sched::{DeviceGroup, FreedOperand};
 use crate::trace::Stack;
@@ -53,17 +53,19 @@ pub(super) enum Form {
     Member(Arc<Prepared>, Reach),
 }
 
-/// All that a launch's packets and arguments take from its pointer sets.
+/// All that a launch's packets and arguments take from what can change between replays.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Reach {
     has_sets: bool,
     has_atomics: bool,
     has_coherent_memory: bool,
+    has_shared_usm_as_system_memory: bool,
 }
 
 impl Reach {
-    pub fn of(sets: &PointerSets) -> Self {
+    pub fn of(sets: &PointerSets, memory: &MemoryManager) -> Self {
         Self {
+            has_shared_usm_as_system_memory: memory.has_shared_usm_as_system_memory(),
             has_sets: !sets.is_empty(),
             has_atomics: sets.iter().any(|(set, _)| set.has_atomics),
             has_coherent_memory: sets.iter().any(|(set, _)| set.has_coherent_memory),
@@ -148,7 +150,9 @@ impl Content {
             }
             Self::Launch(RecordedLaunch { kernel, range }) => Ok(
                 match snapshot(kernel, device, range, Arguments::default())? {
-                    Op::Dispatch(dispatch) => (needs_of(&dispatch), form_of(dispatch)),
+                    Op::Dispatch(dispatch) => {
+                        (needs_of(&dispatch), form_of(dispatch, &group.memory))
+                    }
                     _ => (Needs::new(), Form::Nothing),
                 },
             ),
@@ -185,12 +189,12 @@ fn needs_of(dispatch: &Dispatch) -> Needs {
     by_argument.map(needed).collect()
 }
 
-fn form_of(mut dispatch: Dispatch) -> Form {
+fn form_of(mut dispatch: Dispatch, memory: &MemoryManager) -> Form {
     // Such a launch has its queue's buffer, or a record, to itself.
     if dispatch.code.prints || dispatch.checks.is_some() {
         return Form::Ordinary;
     }
-    let reach = Reach::of(&std::mem::take(&mut dispatch.sets));
+    let reach = Reach::of(&std::mem::take(&mut dispatch.sets), memory);
     Form::Member(Arc::new(Prepared::Launch(dispatch)), reach)
 }
 

@@ -13,7 +13,7 @@ use super::command::{Form, Reach, Recorded};
 use crate::command::{Member, Op, Prepared, Section, SectionRun};
 use crate::error::Result;
 use crate::hw::Gpu;
-use crate::mm::MemoryRef;
+use crate::mm::{MemoryManager, MemoryRef};
 
 /// No section goes past a multiple of this many commands, which bounds the cost of an update.
 const MOST_COMMANDS: usize = 1024;
@@ -133,8 +133,8 @@ impl Joined {
         self.needs.iter().any(MemoryRef::is_freed)
     }
 
-    /// `None` if a set has changed its reach, so that the launches must be prepared again.
-    pub fn op(&self, commands: &[Recorded]) -> Result<Option<Arc<Op>>> {
+    /// `None` if their reach has changed, so that the launches must be prepared again.
+    pub fn op(&self, commands: &[Recorded], memory: &MemoryManager) -> Result<Option<Arc<Op>>> {
         let mut run = SectionRun {
             section: self.section.clone(),
             sets: Default::default(),
@@ -142,7 +142,7 @@ impl Joined {
         for &(owner, reach) in &self.set_owners {
             let launch = commands[owner].launch().expect("only a launch has sets");
             let sets = launch.kernel.pointer_sets()?;
-            if Reach::of(&sets) != reach {
+            if Reach::of(&sets, memory) != reach {
                 return Ok(None);
             }
             run.sets.push(sets);

@@ -56,6 +56,9 @@ pub struct Other<S = Stack> {
     pub command: Option<String>,
     pub queue: Option<u64>,
     pub call: S,
+    /// As for a finding. Since version 4 of traces.
+    #[serde(default)]
+    pub recorded: Option<S>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,7 +79,7 @@ pub struct Residency {
 }
 
 impl<S> Other<S> {
-    pub(super) fn with_call<T>(self, call: T) -> Other<T> {
+    pub(super) fn with_stacks<T>(self, call: T, recorded: Option<T>) -> Other<T> {
         Other {
             access: self.access,
             is_atomic: self.is_atomic,
@@ -86,6 +89,7 @@ impl<S> Other<S> {
             command: self.command,
             queue: self.queue,
             call,
+            recorded,
         }
     }
 }

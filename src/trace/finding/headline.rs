@@ -23,6 +23,9 @@ impl Report {
             Kind::UseAfterFree if self.access.is_none() && self.argument.is_some() => {
                 format!("{holder} points into {memory} that was freed")
             }
+            Kind::UseAfterFree if self.access.is_none() && self.command.is_some() => {
+                format!("{who} names {memory} that was freed")
+            }
             Kind::UseAfterFree => format!("{who} {accessed} {memory} that was freed"),
             Kind::FreeInUse if self.launches.is_empty() => {
                 format!("{memory} was freed while a queued command uses it")

@@ -84,6 +84,10 @@ pub struct Finding<S = Stack> {
     /// For coordinates outside an image.
     #[serde(default)]
     pub pixel: Option<Pixel>,
+    /// Where the command was recorded, if `call` replays a command buffer. `symbolise` takes it from
+    /// there.
+    #[serde(default)]
+    pub recorded: Option<S>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -187,6 +191,7 @@ impl<S: Default> Finding<S> {
             command: None,
             queue: None,
             leaked: None,
+            recorded: None,
         }
     }
 }
@@ -194,16 +199,21 @@ impl<S: Default> Finding<S> {
 impl Finding {
     /// Reads the program's debug information, so it is slow unless all stacks are empty.
     pub fn symbolise(self) -> Report {
-        let mut stacks = vec![&self.call];
-        stacks.extend(self.other.as_ref().map(|other| &other.call));
+        let calls = [&self.call]
+            .into_iter()
+            .chain(self.other.as_ref().map(|other| &other.call));
+        let mut stacks = Vec::from_iter(calls.flat_map(|it| [it].into_iter().chain(it.recorded())));
         for subject in &self.allocations {
             stacks.push(&subject.allocated);
             stacks.extend(&subject.freed);
         }
         let mut named = Stack::frames_of(&stacks).into_iter();
         let mut next = || named.next().unwrap_or_default();
-        let call = next();
-        let other = self.other.map(|other| other.with_call(next()));
+        let (call, recorded) = (next(), self.call.recorded().map(|_| next()));
+        let other = self.other.map(|other| {
+            let (call, recorded) = (next(), other.call.recorded().map(|_| next()));
+            other.with_stacks(call, recorded)
+        });
         let allocations = self.allocations.into_iter().map(|subject| Subject {
             id: subject.id,
             kind: subject.kind,
@@ -241,6 +251,7 @@ impl Finding {
             command: self.command,
             queue: self.queue,
             leaked: self.leaked,
+            recorded,
         }
     }
 }

@@ -28,6 +28,7 @@ impl Display for Report {
         if let Some(pointers) = &self.pointers {
             chain(f, pointers)?;
         }
+        stack(f, "recorded", self.recorded.as_deref().unwrap_or_default())?;
         stack(f, self.call_label(), &self.call)?;
         if let Some(other) = &self.other {
             self.write_other(f, other)?;
@@ -184,6 +185,7 @@ impl Report {
         };
         row(f, label, other)?;
         source(f, "at", other.source.as_ref())?;
+        stack(f, "recorded", other.recorded.as_deref().unwrap_or_default())?;
         stack(f, "enqueued", &other.call)
     }
 }

@@ -21,6 +21,8 @@ pub struct Stack {
     /// Return addresses. If there is a script, they stop short of its interpreter.
     native: Option<Arc<[usize]>>,
     script: Option<Arc<[ScriptFrame]>>,
+    /// If the call replays a command, the stack that recorded that.
+    recorded: Option<Arc<Stack>>,
 }
 
 impl Stack {
@@ -40,7 +42,7 @@ impl Stack {
         let Some((interpreter, script)) = found.filter(|(_, script)| !script.is_empty()) else {
             return Self {
                 native: Some(native),
-                script: None,
+                ..Self::default()
             };
         };
         let called = native
@@ -49,13 +51,27 @@ impl Stack {
         Self {
             native: Some(called.copied().collect()),
             script: Some(script.into()),
+            recorded: None,
         }
     }
 
     /// One frame, with no callers.
     pub fn of_instruction_before(address: usize) -> Self {
-        let (native, script) = (Some([address].into()), None);
-        Self { native, script }
+        let native = Some([address].into());
+        Self {
+            native,
+            ..Self::default()
+        }
+    }
+
+    /// The same calls, as the replay of the command that `recorded` has recorded, or of none.
+    pub fn replaying(self, recorded: Option<&Self>) -> Self {
+        let recorded = recorded.cloned().map(Arc::new);
+        Self { recorded, ..self }
+    }
+
+    pub fn recorded(&self) -> Option<&Self> {
+        self.recorded.as_deref()
     }
 
     /// It reads the program's debug information, which is slow.

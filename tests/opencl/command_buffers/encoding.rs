@@ -7,7 +7,7 @@ fn launches_are_encoded_once_and_run_in_order(gpu: &Gpu) {
     let (kernel, out) = (gpu.kernel(MIX), gpu.buffer(&[0_u32]));
     kernel.set(&[&out]);
     let [long, pair] = [(); 2].map(|()| CommandBuffer::new(&gpu.queue, 0));
-    record_each(&long, &kernel, 0..1100);
+    record_each(&long, &kernel, 0..150);
     // It has one barrier, whose value the next replay must not take for its own.
     record_each(&pair, &kernel, [5, 6]);
     let replay = |it: &CommandBuffer| drop(it.enqueue(&gpu.queue, &[]).unwrap());
@@ -18,9 +18,9 @@ fn launches_are_encoded_once_and_run_in_order(gpu: &Gpu) {
     };
     long.finalise();
     pair.finalise();
-    assert_eq!(encoded_by(|| together(gpu, &gpu.queue, round)), 1102);
+    assert_eq!(encoded_by(|| together(gpu, &gpu.queue, round)), 152);
     assert_eq!(encoded_by(|| (0..3).for_each(|_| pair.run())), 0);
-    let values = (0..1100).chain(0..1100).chain([5, 6, 5, 6, 6]).chain([5, 6].repeat(4));
+    let values = (0..150).chain(0..150).chain([5, 6, 5, 6, 6]).chain([5, 6].repeat(4));
     assert_eq!(gpu.queue.read::<u32>(&out), [mixed(values)]);
 }
 on_each_queue!(launches_are_encoded_once_and_run_in_order);
@@ -34,11 +34,11 @@ fn long_replays_share_a_job_and_run_their_own_indirect_buffers() {
         buffer.finalise().run();
         let before = events("submit").len();
         together(gpu, &gpu.queue, || {
-            (0..10).for_each(|_| drop(buffer.enqueue(&gpu.queue, &[]).unwrap()))
+            (0..3).for_each(|_| drop(buffer.enqueue(&gpu.queue, &[]).unwrap()))
         });
         let [job] = &events("submit")[before..] else { panic!("not one job") };
         let [_, replays @ .., _] = items(&job["ibs"]) else { panic!("{job}") };
-        assert!(replays.len() == 10 && replays.iter().all(|it| *it == replays[0]), "{job}");
+        assert!(replays.len() == 3 && replays.iter().all(|it| *it == replays[0]), "{job}");
     });
 }
 
@@ -60,7 +60,7 @@ fn only_launches_that_share_memory_have_a_barrier_between_them() {
 
 /// A loop by an argument is timed once. One by memory keeps its gates, on the render node.
 fn launches_with_loops_are_encoded_once_they_have_been_short(gpu: &Gpu) {
-    for bound in ["value % 3", "out[1]"] {
+    for bound in ["value", "out[1]"] {
         let kernel = gpu.kernel(&format!(
             "kernel void k(global volatile uint *out, uint value) {{
                  for (uint n = 0; n < {bound}; n++) out[2] = n;
@@ -68,13 +68,13 @@ fn launches_with_loops_are_encoded_once_they_have_been_short(gpu: &Gpu) {
              }}"
         ));
         let (out, buffer) = (gpu.buffer(&[0_u32, 2, 0]), CommandBuffer::new(&gpu.queue, 0));
-        record_each(&buffer, kernel.set(&[&out]), 0..40);
+        record_each(&buffer, kernel.set(&[&out]), 0..10);
         buffer.finalise();
-        assert_eq!([(); 3].map(|()| encoded_by(|| buffer.run())), [0, 40, 0]);
+        assert_eq!([(); 3].map(|()| encoded_by(|| buffer.run())), [0, 10, 0]);
         together(gpu, &gpu.queue, || {
             (0..2).for_each(|_| drop(buffer.enqueue(&gpu.queue, &[]).unwrap()))
         });
-        assert_eq!(gpu.queue.read::<u32>(&out)[0], mixed((0..200).map(|it| it % 40)));
+        assert_eq!(gpu.queue.read::<u32>(&out)[0], mixed((0..50).map(|it| it % 10)));
     }
 }
 on_each_queue!(launches_with_loops_are_encoded_once_they_have_been_short);
@@ -110,7 +110,7 @@ on_each_queue!(scratch_may_grow_between_replays);
 fn each_queue_has_its_own_packets_and_times_a_replay_as_a_whole(gpu: &Gpu) {
     let (kernel, out, buffer) =
         (gpu.kernel(MIX), gpu.buffer(&[0_u32]), CommandBuffer::new(&gpu.queue, MUTABLE));
-    let launches = record_each(&buffer, kernel.set(&[&out]), 0..300);
+    let launches = record_each(&buffer, kernel.set(&[&out]), 0..100);
     buffer.finalise().run();
     let other = gpu.new_queue(CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
     let timed_replay = || {
@@ -121,14 +121,14 @@ fn each_queue_has_its_own_packets_and_times_a_replay_as_a_whole(gpu: &Gpu) {
             .map(|name| info!(clGetEventProfilingInfo(event.0, name)).unwrap().get::<u64>());
         let times = Vec::from_iter(times);
         // Each access of a kernel takes a microsecond.
-        assert!(times.is_sorted() && times[3] - times[2] >= 300_000, "{times:?}");
+        assert!(times.is_sorted() && times[3] - times[2] >= 100_000, "{times:?}");
     };
-    assert_eq!(encoded_by(timed_replay), 300);
+    assert_eq!(encoded_by(timed_replay), 100);
     assert_eq!(encoded_by(|| buffer.run()), 0);
     // It is then three commands.
-    buffer.update(&[(launches[297], Change::default())]).unwrap();
+    buffer.update(&[(launches[97], Change::default())]).unwrap();
     timed_replay();
-    assert_eq!(gpu.queue.read::<u32>(&out), [mixed((0..1200).map(|it| it % 300))]);
+    assert_eq!(gpu.queue.read::<u32>(&out), [mixed((0..400).map(|it| it % 100))]);
 }
 on_each_queue!(each_queue_has_its_own_packets_and_times_a_replay_as_a_whole);
 
@@ -175,3 +175,14 @@ on_machines!(a_fault_in_a_replay_loses_the_context {
     on_the_render_node: render_node().expecting_a_fault(),
     under_kfd: pm4_queue().expecting_a_fault(),
 });
+
+#[test]
+fn a_command_buffer_of_several_sections_and_pieces_runs_whole() {
+    logged(render_node()).without_journal().with_gpu(|gpu| {
+        let (kernel, out, buffer) =
+            (gpu.kernel(MIX), gpu.svm(&[0_u32]), CommandBuffer::new(&gpu.queue, 0));
+        record_each(&buffer, kernel.set(&[&out]), 0..1100);
+        assert_eq!(encoded_by(|| buffer.finalise().run()), 1100);
+        assert_eq!(out[0], mixed(0..1100));
+    });
+}

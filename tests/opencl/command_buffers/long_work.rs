@@ -52,11 +52,10 @@ fn encoded_launches_that_are_each_short_do_not_add_up_to_the_time_out() {
              }",
         );
         let (out, buffer) = (gpu.svm(&[0_u32]), CommandBuffer::new(&gpu.queue, 0));
-        gpu.queue.run(kernel.set(&[&out, &Value(0_u32), &Value(4000_u32)]), 1);
-        record_each(&buffer, &kernel, 0..150);
+        gpu.queue.run(kernel.set(&[&out, &Value(1_u32), &Value(4000_u32)]), 1);
+        record_each(&buffer, &kernel, [1; 150]);
         buffer.finalise();
-        let replay = || drop(buffer.enqueue(&gpu.queue, &[]).unwrap());
-        assert!(encoded_by(|| together(gpu, &gpu.queue, || (0..2).for_each(|_| replay()))) >= 150);
-        assert_eq!(out[0], mixed((0..150).chain(0..150)));
+        assert_eq!(encoded_by(|| buffer.run()), 150);
+        assert_eq!(out[0], mixed([1; 151]));
     });
 }

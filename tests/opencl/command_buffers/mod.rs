@@ -6,6 +6,7 @@ mod long_work;
 mod memory;
 mod refusals;
 mod updates;
+mod usm;
 
 use crate::support::command_buffer::*;
 use crate::support::*;

@@ -44,8 +44,9 @@ fn a_refused_command_is_not_recorded() {
         }
         let (buffer, kernel, out) =
             (CommandBuffer::new(&gpu.queue, 0), gpu.kernel(MIX), gpu.buffer(&[0_u32; 2]));
-        let launch =
-            |properties: &[u64], after: &[u32]| buffer.launch_grid(&kernel, properties, [&[], &[1], &[]], after);
+        let launch = |properties: &[u64], after: &[u32]| {
+            buffer.launch_grid(&kernel, properties, [&[], &[1], &[]], after)
+        };
         assert_eq!(launch(&[], &[]).unwrap_err(), CL_INVALID_KERNEL_ARGS);
         kernel.set(&[&out, &Value(1_u32)]);
         let points = [launch(&[], &[]).unwrap().1];

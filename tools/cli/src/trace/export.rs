@@ -94,6 +94,9 @@ impl Timeline<'_> {
                 "waits for": commands::list(process, &record.waits_for, commands::name),
                 "caller": stacks.caller(record.stack),
             });
+            if record.recorded != 0 {
+                details["recorded by"] = json!(stacks.caller(record.recorded));
+            }
             let Some(queue) = record.queue else {
                 let end = command.set.as_ref().map_or(process.end, |set| set.time);
                 self.slice("user events", (command.time, end), "not yet set", details)?;

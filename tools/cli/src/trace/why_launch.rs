@@ -82,7 +82,7 @@ impl Story<'_> {
             .take_while(|it| !std::ptr::eq(*it, command));
         let holds_up = |it: &&Command| {
             it.record.queue == record.queue
-                && (is_in_order || it.record.function.contains("Barrier"))
+                && (is_in_order || it.record.function.contains("EnqueueBarrier"))
         };
         let tell = |why: &str, it: &Command| {
             (
@@ -124,6 +124,13 @@ impl Story<'_> {
             lines.push((wait.time, text, wait.record.stack));
         }
         lines.push((command.time, "enqueued".into(), record.stack));
+        if record.recorded != 0 {
+            lines.push((
+                command.time,
+                "which replays what was recorded in a command buffer".into(),
+                record.recorded,
+            ));
+        }
         lines.sort_by_key(|line| line.0);
         (lines.iter()).try_for_each(|(time, text, stack)| self.line(*time, text, *stack))
     }
