@@ -60,7 +60,7 @@ fn a_trace_has_each_replayed_launch_and_where_it_was_recorded() {
     let story = scratch.trace(&["why", "t", "--launch", "6"]);
     let (enqueued, recorded) = story.split_once("recorded in a command buffer\n").expect(&story);
     assert_holds(enqueued, "`add_one`");
-    assert_holds(enqueued, "in its wait list: clCommandSVMMemFillKHR");
+    assert_holds(enqueued, "in its wait list: command 9, clCommandSVMMemFillKHR");
     assert_holds(enqueued, &format!("replays.c:{}", line("enqueued")));
     assert_holds(recorded, &format!("replays.c:{}", line("launched")));
 }

@@ -67,10 +67,19 @@ impl Ring {
     }
 
     /// The first dword goes last, since it makes an AQL packet valid.
+    #[inline]
     pub fn push(&mut self, packet: &[u32]) {
-        for (index, &dword) in packet.iter().enumerate().rev() {
-            (self.dword(self.written + index as u64)).store(dword, Ordering::Release);
+        let start = self.written as usize & (self.dwords - 1);
+        if start + packet.len() <= self.dwords {
+            let rest = host_pointer::<u32>(self.packets.address() + 4 * (start as u64 + 1));
+            // SAFETY: the dwords are in the ring, and the GPU has no use for them yet.
+            unsafe { rest.copy_from_nonoverlapping(packet[1..].as_ptr(), packet.len() - 1) };
+        } else {
+            for (position, &dword) in (self.written..).zip(packet).skip(1) {
+                self.dword(position).store(dword, Ordering::Relaxed);
+            }
         }
+        self.dword(self.written).store(packet[0], Ordering::Release);
         self.written += packet.len() as u64;
     }
 
