@@ -13,14 +13,13 @@ impl Sequence {
             1 => self.random.choice([4096, 65536, MIB, 2 * MIB]).unwrap(),
             _ => self.any_size(256 << 10),
         };
-        let bytes = self.any_bytes(size);
-        let mut memory =
-            Memory { kind, bytes, pointer: None, buffers: Vec::new(), uses: Vec::new() };
+        let mut memory = Memory::new(kind, self.any_bytes(size));
         let index = self.memories.len();
         eprintln!("  create {kind:?} {index} of {size} bytes");
         let is_filled = match kind {
             Kind::Buffer => self.create_buffer(&mut memory)?,
             Kind::CoarseSvm | Kind::FineSvm => self.allocate_svm(&mut memory).map(|()| false)?,
+            Kind::Usm(kind) => self.allocate_usm(kind, &mut memory).map(|()| false)?,
             Kind::SystemSvm => {
                 memory.pointer = Some(self.host_copy(&memory.bytes));
                 true
@@ -38,16 +37,18 @@ impl Sequence {
     /// `CL_MEM_COPY_HOST_PTR` with an SVM pointer.
     pub fn create_buffer_from_svm(&mut self) -> Step {
         let (place, part) = self.any_operand(false)?;
-        let Name::Pointer(base) = place.name else { return Ok(()) };
+        if place.is_buffer() || place.owner.is_some() {
+            return Ok(());
+        }
         let access = place.access(&part, false);
         self.define(&access)?;
         self.order.wait_for(&self.conflicts(&[access]))?;
         eprintln!("  create Buffer {} from {part:?} of {place}", self.memories.len());
-        let (size, from) = (part.len(), base.wrapping_add(part.start).cast());
+        let (size, from) = (part.len(), place.pointer_to(part.start));
         let buffer = create!(clCreateBuffer(self.context.0, CL_MEM_COPY_HOST_PTR, size, from));
         let buffers = vec![(Buffer(self.order.accept(buffer)?), 0..size)];
-        let (kind, bytes) = (Kind::Buffer, self.model(&place, &part).to_vec());
-        self.memories.push(Memory { kind, bytes, pointer: None, buffers, uses: Vec::new() });
+        let memory = Memory::new(Kind::Buffer, self.model(&place, &part).to_vec());
+        self.memories.push(Memory { buffers, ..memory });
         Ok(())
     }
 
@@ -93,9 +94,22 @@ impl Sequence {
         Ok(())
     }
 
+    /// Shared USM may have a device or none, and is for all devices either way.
+    fn allocate_usm(&mut self, kind: UsmKind, memory: &mut Memory) -> Step {
+        let index = self.random.usize(..self.devices.len());
+        let has_device = kind == UsmKind::Device || self.random.bool();
+        let device = if has_device { self.devices[index] } else { null_mut() };
+        let usm = self.context.allocate_usm((kind, device), &[], memory.bytes.len(), 0);
+        memory.pointer = Some(self.order.accept(usm)?.into_raw().cast());
+        memory.owner = (kind == UsmKind::Device).then_some(index);
+        eprintln!("    at {:?}, owned by {:?}", memory.pointer.unwrap(), memory.owner);
+        Ok(())
+    }
+
     /// A sub-buffer of a buffer, or a buffer over SVM.
     pub fn create_sub_buffer(&mut self) -> Step {
-        let place = self.any_place(false, |place| place.kind != Kind::SystemSvm)?;
+        let place =
+            self.any_place(false, |place| place.kind != Kind::SystemSvm && !place.kind.is_usm())?;
         let memory = &self.memories[place.memory];
         let (buffer, part) = match place.name {
             Name::Pointer(pointer) if memory.buffers.is_empty() => {
@@ -132,9 +146,11 @@ impl Sequence {
             Name::Buffer(handle) => {
                 eprintln!("  release {place}");
                 memory.buffers.retain(|(buffer, _)| buffer.0 != handle);
+                self.recordings.iter_mut().for_each(|it| it.note_release(handle));
             }
             Name::Pointer(pointer) if memory.buffers.is_empty() => {
-                self.free_svm(place.memory, pointer.cast())?;
+                let free = if place.kind.is_usm() { Self::free_usm } else { Self::free_svm };
+                free(self, place.memory, pointer.cast())?;
                 self.memories[place.memory].pointer = None;
             }
             Name::Pointer(_) => {}
@@ -160,11 +176,25 @@ impl Sequence {
         Ok(())
     }
 
+    /// As for SVM, rescl promises that a free is safe while commands use the memory.
+    fn free_usm(&mut self, memory: usize, pointer: *mut c_void) -> Step {
+        let blocks = self.random.u8(..3) == 0;
+        if blocks {
+            // It may wait for any launch with an indirect-access flag.
+            self.order.open_all_gates();
+        }
+        eprintln!("  free {memory}, blocking: {blocks}");
+        self.context.free_usm(pointer, blocks).unwrap();
+        Ok(())
+    }
+
     pub fn free_remaining_svm(&mut self) {
         for memory in self.memories.iter_mut().filter(|memory| memory.kind != Kind::SystemSvm) {
             memory.buffers.clear();
-            if let Some(pointer) = memory.pointer.take() {
-                cl!(clSVMFree(self.context.0, pointer.cast()));
+            match memory.pointer.take().map(<*mut u8>::cast) {
+                Some(usm) if memory.kind.is_usm() => self.context.free_usm(usm, false).unwrap(),
+                Some(svm) => cl!(clSVMFree(self.context.0, svm)),
+                None => {}
             }
         }
     }

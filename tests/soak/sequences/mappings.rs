@@ -89,7 +89,9 @@ impl Sequence {
                 let wants_coarse = self.random.bool();
                 let place = self
                     .any_place(true, |place| wants_coarse && place.kind == Kind::CoarseSvm)
-                    .or_else(|_| self.any_place(flags != CL_MAP_READ, |_| true))?;
+                    .or_else(|_| {
+                        self.any_place(flags != CL_MAP_READ, |place| !place.kind.is_usm())
+                    })?;
                 let part = self.any_part(place.size);
                 Mapping::new(place, part, flags)
             }
@@ -232,7 +234,7 @@ impl Sequence {
         let needs = self.conflicts(&access);
         let call = |queue, events| next.enqueue(false, queue, events);
         // The model has no state for a step that is half done.
-        let held = self.order.enqueue_and_hold(&self.devices, needs, call);
+        let held = self.order.enqueue_and_hold(needs, call);
         next.command = held.map_err(|_| Failure::Lost)?;
         let unmap = self.enqueue_unmap(index).map_err(|_| Failure::Lost)?;
         self.order.wait_for(&[unmap]).map_err(|_| Failure::Lost)?;
@@ -244,17 +246,14 @@ impl Sequence {
 
     /// Uses some bytes of fine-grain memory unmapped, while commands may be at work on the others.
     pub fn touch_fine_grain(&mut self) -> Step {
-        let is_fine = |place: &Place| {
-            matches!(place.kind, Kind::FineSvm | Kind::SystemSvm) && !place.is_buffer()
-        };
-        let place = self.any_place(true, is_fine)?;
-        let (part, Name::Pointer(pointer)) = (self.any_part(place.size), place.name) else {
-            unreachable!()
-        };
+        let place =
+            self.any_place(true, |place| place.kind.is_fine_grain() && !place.is_buffer())?;
+        let part = self.any_part(place.size);
         self.order.wait_for(&self.conflicts(&[place.access(&part, true)]))?;
         eprintln!("  the host reads and writes {part:?} of {place}");
         // SAFETY: the allocation is live, and every command that uses these bytes has completed.
-        let bytes = unsafe { slice::from_raw_parts_mut(pointer.add(part.start), part.len()) };
+        let bytes =
+            unsafe { slice::from_raw_parts_mut(place.pointer_to(part.start).cast(), part.len()) };
         compare_view("fine-grain memory", bytes, self.model(&place, &part))?;
         self.random.fill(bytes);
         self.model(&place, &part).copy_from_slice(bytes);

@@ -11,13 +11,27 @@ pub enum Kind {
     CoarseSvm,
     FineSvm,
     SystemSvm,
+    Usm(UsmKind),
+}
+
+impl Kind {
+    pub fn is_usm(self) -> bool {
+        matches!(self, Self::Usm(_))
+    }
+
+    /// Whether the host uses it with no map.
+    pub fn is_fine_grain(self) -> bool {
+        !matches!(self, Self::Buffer | Self::CoarseSvm | Self::Usm(UsmKind::Device))
+    }
 }
 
 pub struct Memory {
     pub kind: Kind,
+    /// The only device whose kernels may use it.
+    pub owner: Option<usize>,
     /// What it holds once all commands so far have run.
     pub bytes: Vec<u8>,
-    /// For SVM that has not been freed.
+    /// For SVM or USM that has not been freed.
     pub pointer: Option<*mut u8>,
     /// The buffers and sub-buffers on it that have not been released.
     pub buffers: Vec<(Buffer, Range<usize>)>,
@@ -35,6 +49,7 @@ pub enum Name {
 pub struct Place {
     pub memory: usize,
     pub kind: Kind,
+    pub owner: Option<usize>,
     pub name: Name,
     pub start: usize,
     pub size: usize,
@@ -51,11 +66,24 @@ pub struct Access {
     pub writes: bool,
 }
 
+/// Rows of a part of a place, which are packed on the host's side.
+#[derive(Clone)]
+pub struct Rows {
+    pub origin: [usize; 3],
+    pub region: [usize; 3],
+    pub pitch: usize,
+}
+
 impl Memory {
+    pub fn new(kind: Kind, bytes: Vec<u8>) -> Self {
+        Self { kind, owner: None, bytes, pointer: None, buffers: Vec::new(), uses: Vec::new() }
+    }
+
     pub fn places(&self, index: usize) -> impl Iterator<Item = Place> {
         let place = move |name, range: Range<usize>| Place {
             memory: index,
             kind: self.kind,
+            owner: self.owner,
             name,
             start: range.start,
             size: range.len(),
@@ -70,7 +98,7 @@ impl Memory {
 }
 
 impl Place {
-    /// Only fine-grain memory may be shared byte by byte. Otherwise the specification orders use
+    /// Only fine-grain memory and USM may be shared byte by byte. Otherwise the specification orders use
     /// by whole memory objects, of which only sub-buffers that do not overlap are independent.
     pub fn access(&self, part: &Range<usize>, writes: bool) -> Access {
         let range = match (self.kind, self.name) {
@@ -91,6 +119,37 @@ impl Place {
 
     pub fn is_buffer(&self) -> bool {
         matches!(self.name, Name::Buffer(_))
+    }
+
+    pub fn pointer_to(&self, offset: usize) -> *mut c_void {
+        let Name::Pointer(base) = self.name else { panic!("{self} has no pointer") };
+        base.wrapping_add(offset).cast()
+    }
+
+    pub fn suits_device(&self, device: Option<usize>) -> bool {
+        self.owner.is_none() || device.is_none() || self.owner == device
+    }
+}
+
+impl Rows {
+    pub fn one(part: &Range<usize>) -> Self {
+        Self { origin: [part.start, 0, 0], region: [part.len(), 1, 1], pitch: part.len() }
+    }
+
+    fn ranges(&self, place: &Place) -> impl Iterator<Item = Range<usize>> {
+        let starts = (0..self.region[1]).map(|row| self.origin[0] + row * self.pitch);
+        starts.map(|start| place.in_memory(&(start..start + self.region[0])))
+    }
+
+    pub fn gather(&self, place: &Place, memories: &[Memory]) -> Vec<u8> {
+        let rows = self.ranges(place).map(|row| &memories[place.memory].bytes[row]);
+        rows.collect::<Vec<_>>().concat()
+    }
+
+    pub fn scatter(&self, place: &Place, memories: &mut [Memory], bytes: &[u8]) {
+        for (row, bytes) in self.ranges(place).zip(bytes.chunks(self.region[0])) {
+            memories[place.memory].bytes[row].copy_from_slice(bytes);
+        }
     }
 }
 

@@ -11,8 +11,11 @@ mod mappings;
 mod memory;
 mod order;
 mod other_context;
+mod replays;
 mod sequence;
+mod settings;
 mod transfers;
+mod work;
 
 use std::collections::BTreeMap;
 use std::env;

@@ -29,8 +29,14 @@ pub struct Events {
     pub result: *mut Handle,
 }
 
-/// Calls an enqueue function with the [`Events`] that [`Order::enqueue`] hands out.
+/// Calls an enqueue function with the [`Events`] that [`Order::enqueue`] hands out. An extension's
+/// function is named by its type, and has its arguments in square brackets.
 macro_rules! command {
+    ($type:ident[$($argument:expr),* $(,)?]) => {
+        |queue, events: $crate::sequences::order::Events| {
+            khr!($type(queue, $($argument,)* events.count, events.list, events.result))
+        }
+    };
     ($name:ident($($argument:expr),* $(,)?)) => {
         |queue, events: $crate::sequences::order::Events| {
             cl!($name(queue, $($argument,)* events.count, events.list, events.result))
@@ -50,6 +56,7 @@ struct Command {
 struct QueueState {
     /// None once released.
     handle: Option<Queue>,
+    device: usize,
     properties: cl_command_queue_properties,
     /// What every further command comes after: the last command, or out of order the last barrier.
     barrier: Option<Id>,
@@ -68,6 +75,7 @@ pub struct Order {
     done: BTreeSet<Id>,
     callbacks_due: Arc<AtomicI64>,
     context: Context,
+    devices: Vec<Handle>,
 }
 
 impl Order {
@@ -83,6 +91,7 @@ impl Order {
             done,
             callbacks_due,
             context,
+            devices: devices(),
         }
     }
 
@@ -111,14 +120,18 @@ impl Order {
         self.commands[id].event.as_ref().is_some_and(|event| event.status() == CL_COMPLETE)
     }
 
-    pub fn add_queue(&mut self, devices: &[Handle]) -> Step {
-        let device = self.random.usize(..devices.len());
+    pub fn add_queue(&mut self) -> Step {
+        let device = self.random.usize(..self.devices.len());
+        self.add_queue_on(device)
+    }
+
+    fn add_queue_on(&mut self, device: usize) -> Step {
         let out_of_order = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
         let choices = [0, 0, 0, CL_QUEUE_PROFILING_ENABLE, out_of_order, out_of_order];
         let properties = self.random.choice(choices).unwrap();
         eprintln!("  queue {} on device {device} with properties {properties}", self.queues.len());
-        let queue = self.accept(self.context.queue(devices[device], properties))?;
-        self.queues.push(QueueState { handle: Some(queue), properties, barrier: None });
+        let queue = self.accept(self.context.queue(self.devices[device], properties))?;
+        self.queues.push(QueueState { handle: Some(queue), device, properties, barrier: None });
         Ok(())
     }
 
@@ -134,8 +147,32 @@ impl Order {
         last.unwrap_or_else(|| self.random.choice(live).unwrap())
     }
 
+    /// Makes one if that device has none.
+    pub fn any_queue_on(&mut self, device: Option<usize>) -> Step<usize> {
+        let favourite = self.any_queue();
+        let Some(device) = device.filter(|&it| it != self.queues[favourite].device) else {
+            return Ok(favourite);
+        };
+        let mut queues = self.live_queues();
+        queues.retain(|&queue| self.queues[queue].device == device);
+        match self.random.choice(queues) {
+            Some(queue) => Ok(queue),
+            None => self.add_queue_on(device).map(|()| self.queues.len() - 1),
+        }
+    }
+
+    /// A live queue's handle, its device, and whether it is out of order.
+    pub fn describe(&self, queue: usize) -> (&Queue, usize, bool) {
+        let QueueState { handle, device, properties, .. } = &self.queues[queue];
+        (
+            handle.as_ref().unwrap(),
+            *device,
+            properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0,
+        )
+    }
+
     fn handle(&self, queue: usize) -> Handle {
-        self.queues[queue].handle.as_ref().unwrap().0
+        self.describe(queue).0.0
     }
 
     /// Releases a queue with its commands unfinished.
@@ -158,11 +195,10 @@ impl Order {
     /// after it until [`Self::stop_holding`].
     pub fn enqueue_and_hold(
         &mut self,
-        devices: &[Handle],
         mut needs: Vec<Id>,
         call: impl FnOnce(Handle, Events) -> cl_int,
     ) -> Step<Id> {
-        self.add_queue(devices)?;
+        self.add_queue()?;
         let (queue, gate) = (self.queues.len() - 1, self.add_gate()?);
         needs.push(gate);
         self.held_gate = Some(gate);
@@ -243,7 +279,7 @@ impl Order {
             event: wants_event.then(|| Event(event)),
             past,
         });
-        if self.queues[queue].properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
+        if !self.describe(queue).2 {
             self.queues[queue].barrier = Some(id);
         }
         Ok(id)
@@ -304,6 +340,10 @@ impl Order {
         let mut gates = Vec::from_iter(&self.gates & among);
         self.random.shuffle(&mut gates);
         gates.into_iter().for_each(|gate| self.end_gate(gate, CL_COMPLETE));
+    }
+
+    pub fn open_all_gates(&mut self) {
+        self.open_gates(&self.gates.clone());
     }
 
     pub fn open_any_gate(&mut self) {

@@ -9,6 +9,7 @@ use super::mappings::Mapping;
 use super::memory::{Access, Kind, Memory, Place};
 use super::order::{Events, Failure, Id, Order, Step};
 use super::other_context::OtherContext;
+use super::replays::Recording;
 use super::transfers::Staged;
 use crate::support::*;
 
@@ -19,6 +20,11 @@ pub struct Sequence {
     pub mappings: Vec<Mapping>,
     pub staged: Vec<Staged>,
     pub launchers: Vec<Launcher>,
+    pub recordings: Vec<Recording>,
+    /// While it is there, work is recorded in it and not enqueued.
+    pub open_recording: Option<Recording>,
+    /// Whether it has USM and command buffers. Half do not, and so make more of the other steps.
+    pub is_extended: bool,
     pub devices: Vec<Handle>,
     pub context: Context,
     /// Made when a step first needs it.
@@ -62,9 +68,16 @@ const STEPS: [(usize, Action); 22] = [
         sequence.order.enqueue_marker(queue, true).map(drop)
     }),
     (1, |sequence| match sequence.random.bool() {
-        true => sequence.order.add_queue(&sequence.devices),
+        true => sequence.order.add_queue(),
         false => sequence.order.release_queue(),
     }),
+];
+
+const COMMAND_BUFFER_STEPS: [(usize, Action); 4] = [
+    (5, Sequence::record_command_buffer),
+    (14, Sequence::replay),
+    (7, Sequence::update_a_launch),
+    (1, Sequence::release_command_buffer),
 ];
 
 impl Sequence {
@@ -93,6 +106,9 @@ impl Sequence {
             mappings,
             staged,
             launchers,
+            recordings: Vec::new(),
+            open_recording: None,
+            is_extended: seed % 2 == 1,
             devices,
             context,
             other_context: None,
@@ -120,10 +136,11 @@ impl Sequence {
 
     fn take_steps(&mut self) -> Step {
         for _ in 0..self.random.usize(1..=3) {
-            self.order.add_queue(&self.devices)?;
+            self.order.add_queue()?;
         }
         self.build_kernels()?;
-        let deck: Vec<_> = STEPS.iter().flat_map(|&(weight, step)| vec![step; weight]).collect();
+        let steps = STEPS.iter().chain(COMMAND_BUFFER_STEPS.iter().filter(|_| self.is_extended));
+        let deck: Vec<_> = steps.flat_map(|&(weight, step)| vec![step; weight]).collect();
         for turn in 0..self.random.usize(10..120) {
             let step =
                 if turn < 3 { Self::create_memory } else { deck[self.random.usize(..deck.len())] };
@@ -152,7 +169,9 @@ impl Sequence {
 
     /// A place that suits, and that no mapping keeps from being read or, if `writes`, written.
     pub fn any_place(&mut self, writes: bool, suits: impl Fn(&Place) -> bool) -> Step<Place> {
-        let mut places = self.places();
+        let (mut places, device) =
+            (self.places(), self.open_recording.as_ref().map(|it| it.device));
+        places.retain(|place| place.suits_device(device));
         places
             .retain(|place| suits(place) && !self.is_mapped(&place.access(&place.whole(), writes)));
         self.random.choice(places).ok_or(Failure::Refused)
@@ -203,8 +222,18 @@ impl Sequence {
         blocks: bool,
         call: impl FnOnce(Handle, Events) -> cl_int,
     ) -> Step<Id> {
-        let (queue, needs) = (self.order.any_queue(), self.conflicts(accesses));
-        let id = self.order.enqueue(queue, needs, blocks, call)?;
+        let queue = self.order.any_queue();
+        self.enqueue_on(queue, accesses, blocks, call)
+    }
+
+    pub fn enqueue_on(
+        &mut self,
+        queue: usize,
+        accesses: &[Access],
+        blocks: bool,
+        call: impl FnOnce(Handle, Events) -> cl_int,
+    ) -> Step<Id> {
+        let id = self.order.enqueue(queue, self.conflicts(accesses), blocks, call)?;
         self.note_uses(id, accesses);
         Ok(id)
     }
@@ -221,9 +250,11 @@ impl Sequence {
 
     pub fn kinds_on_offer(&self) -> Vec<Kind> {
         let system = has_system_svm().then_some(Kind::SystemSvm);
+        let usm = UsmKind::ALL.map(Kind::Usm).into_iter().filter(|_| self.is_extended);
         [Kind::Buffer, Kind::Buffer, Kind::CoarseSvm, Kind::FineSvm]
             .into_iter()
             .chain(system)
+            .chain(usm)
             .collect()
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::memory::{Kind, Name, Place, compare};
+use super::memory::{Kind, Name, Place, Rows, compare};
 use super::order::{Id, Step, command};
 use super::sequence::Sequence;
+use super::work::{Operand, Work, memcpy};
 use crate::support::*;
 
 /// Host memory that a command reads or writes.
@@ -14,20 +15,6 @@ pub struct Staged {
     bytes: Vec<u8>,
     /// What a read must bring.
     expected: Option<Vec<u8>>,
-}
-
-/// Rows of a part of a buffer, which are packed on the host's side.
-struct Rows {
-    origin: [usize; 3],
-    region: [usize; 3],
-    pitch: usize,
-}
-
-impl Rows {
-    fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
-        let starts = (0..self.region[1]).map(|row| self.origin[0] + row * self.pitch);
-        starts.map(|start| start..start + self.region[0])
-    }
 }
 
 const ZERO: *const usize = [0; 3].as_ptr();
@@ -40,16 +27,6 @@ impl Sequence {
         let pitch = part.len() / count;
         let width = if count == 1 { pitch } else { self.random.usize(1..=pitch) };
         Rows { origin: [part.start, 0, 0], region: [width, count, 1], pitch }
-    }
-
-    fn gather(&mut self, place: &Place, rows: &Rows) -> Vec<u8> {
-        rows.ranges().map(|row| self.model(place, &row).to_vec()).collect::<Vec<_>>().concat()
-    }
-
-    fn scatter(&mut self, place: &Place, rows: &Rows, bytes: &[u8]) {
-        for (row, bytes) in rows.ranges().zip(bytes.chunks(rows.region[0])) {
-            self.model(place, &row).copy_from_slice(bytes);
-        }
     }
 
     /// Commands must keep out of a mapped buffer. An SVM pointer is good for a copy or a fill
@@ -92,13 +69,13 @@ impl Sequence {
                 blocks,
                 command!(clEnqueueWriteBuffer(to, block, part.start, size, from)),
             ),
-            Name::Pointer(to) => {
-                let to = to.wrapping_add(part.start).cast();
-                self.enqueue(&access, blocks, command!(clEnqueueSVMMemcpy(block, to, from, size)))
+            Name::Pointer(_) => {
+                let to = place.pointer_to(part.start);
+                self.enqueue(&access, blocks, memcpy(place.kind.is_usm(), blocks, to, from, size))
             }
         };
         if result.is_ok() {
-            self.scatter(place, &rows, &bytes);
+            rows.scatter(place, &mut self.memories, &bytes);
         }
         self.staged.push(Staged { command: result.as_ref().ok().copied(), bytes, expected: None });
         result.map(drop)
@@ -114,7 +91,7 @@ impl Sequence {
         let (rows, blocks) = (self.any_rows(place, &part), self.random.u8(..4) == 0);
         let Rows { origin, region, pitch } = &rows;
         eprintln!("  read {region:?} at {} of {place}, blocking: {blocks}", part.start);
-        let expected = self.gather(place, &rows);
+        let expected = rows.gather(place, &self.memories);
         let mut bytes: Vec<_> = expected.iter().map(|byte| !byte).collect();
         let (access, to, size) =
             ([place.access(&part, false)], bytes.as_mut_ptr().cast(), bytes.len());
@@ -132,9 +109,9 @@ impl Sequence {
                 blocks,
                 command!(clEnqueueReadBuffer(from, block, part.start, size, to)),
             ),
-            Name::Pointer(from) => {
-                let from = from.wrapping_add(part.start).cast();
-                self.enqueue(&access, blocks, command!(clEnqueueSVMMemcpy(block, to, from, size)))
+            Name::Pointer(_) => {
+                let from = place.pointer_to(part.start);
+                self.enqueue(&access, blocks, memcpy(place.kind.is_usm(), blocks, to, from, size))
             }
         };
         self.staged.push(Staged {
@@ -167,54 +144,21 @@ impl Sequence {
             .map(|(place, part)| part.start.min(place.size - size))
             .map(|start| start..start + size);
         let accesses = [to.access(&target, true), from.access(&source, false)];
-        if accesses[0].shares_bytes_with(&accesses[1])
+        // A buffer's read or write needs a pointer that the host can follow.
+        let lacks_host_side =
+            to.is_buffer() != from.is_buffer() && to.owner.or(from.owner).is_some();
+        if lacks_host_side
+            || accesses[0].shares_bytes_with(&accesses[1])
             || self.breaks_a_map_for_reading(&accesses[0])
         {
             return Ok(());
         }
         self.define(&accesses[1])?;
         let to_rows = self.any_rows(if from.is_buffer() { &to } else { &from }, &target);
-        let from_rows = Rows { origin: [source.start, 0, 0], ..to_rows };
+        let from_rows = Rows { origin: [source.start, 0, 0], ..to_rows.clone() };
         eprintln!("  copy {:?} from {source:?} of {from} to {target:?} of {to}", to_rows.region);
-        match (to.name, from.name) {
-            (Name::Buffer(to), Name::Buffer(from)) if to_rows.region[1] > 1 => {
-                let [source, target, region] =
-                    [&from_rows.origin, &to_rows.origin, &to_rows.region]
-                        .map(|array| array.as_ptr());
-                let pitch = to_rows.pitch;
-                let call = command!(clEnqueueCopyBufferRect(
-                    from, to, source, target, region, pitch, 0, pitch, 0
-                ));
-                self.enqueue(&accesses, false, call)
-            }
-            (Name::Buffer(to), Name::Buffer(from)) => self.enqueue(
-                &accesses,
-                false,
-                command!(clEnqueueCopyBuffer(from, to, source.start, target.start, size)),
-            ),
-            (Name::Pointer(to), Name::Pointer(from)) => {
-                let (to, from) =
-                    (to.wrapping_add(target.start).cast(), from.wrapping_add(source.start).cast());
-                self.enqueue(
-                    &accesses,
-                    false,
-                    command!(clEnqueueSVMMemcpy(CL_FALSE, to, from, size)),
-                )
-            }
-            (Name::Buffer(to), Name::Pointer(from)) => {
-                let from = from.wrapping_add(source.start).cast();
-                let call = command!(clEnqueueWriteBuffer(to, CL_FALSE, target.start, size, from));
-                self.enqueue(&accesses, false, call)
-            }
-            (Name::Pointer(to), Name::Buffer(from)) => {
-                let to = to.wrapping_add(target.start).cast();
-                let call = command!(clEnqueueReadBuffer(from, CL_FALSE, source.start, size, to));
-                self.enqueue(&accesses, false, call)
-            }
-        }?;
-        let bytes = self.gather(&from, &from_rows);
-        self.scatter(&to, &to_rows, &bytes);
-        Ok(())
+        let to = Operand { place: to, part: target, rows: to_rows };
+        self.submit(Work::Copy([to, Operand { place: from, part: source, rows: from_rows }]))
     }
 
     pub fn fill(&mut self) -> Step {
@@ -228,21 +172,7 @@ impl Sequence {
         }
         eprintln!("  fill {part:?} of {place} with a pattern of {unit}");
         let pattern = self.any_bytes(unit);
-        let (access, from, size) =
-            ([place.access(&part, true)], address_of(&pattern[..]), part.len());
-        match place.name {
-            Name::Buffer(to) => self.enqueue(
-                &access,
-                false,
-                command!(clEnqueueFillBuffer(to, from, unit, start, size)),
-            ),
-            Name::Pointer(to) => {
-                let to = to.wrapping_add(start).cast();
-                self.enqueue(&access, false, command!(clEnqueueSVMMemFill(to, from, unit, size)))
-            }
-        }?;
-        self.model(&place, &part).copy_from_slice(&pattern.repeat(size / unit));
-        Ok(())
+        self.submit(Work::Fill(Operand { rows: Rows::one(&part), place, part }, pattern))
     }
 
     pub fn migrate(&mut self) -> Step {
@@ -260,6 +190,12 @@ impl Sequence {
                 false,
                 command!(clEnqueueMigrateMemObjects(1, &buffer, flags)),
             ),
+            Name::Pointer(_) if place.kind.is_usm() => {
+                let (start, size) = (place.pointer_to(part.start), part.len());
+                let queue = self.order.any_queue_on(place.owner)?;
+                let call = command!(clEnqueueMigrateMemINTEL_t[start, size, flags]);
+                self.enqueue_on(queue, &access, false, call)
+            }
             Name::Pointer(pointer) => {
                 let (mut start, size) =
                     (pointer.wrapping_add(part.start).cast_const().cast(), part.len());
