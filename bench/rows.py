@@ -178,6 +178,21 @@ def changed_set(size: int, count: int) -> Line:
     return Line(work, Figure(run), "`qsort`", Figure(run, "qsort"), at_most(2))
 
 
+def indirect_access() -> Row:
+    """A peer declares all the allocations, and again after each change."""
+    row: list[Line | Contest] = []
+    for mode, work in (
+        ("stream", "Launch with indirect access"),
+        ("churn", "A free, an allocation and a launch with indirect access"),
+    ):
+        for size, count in ((1, 200), (1000, 20)):
+            command = f"indirect {mode} {size} {count}"
+            row.append(Contest(work, command, size=f"{size:,} allocated"))
+        large, small = (Figure(Run(RESCL, f"indirect {mode} {n} 5000")) for n in (100_000, 1))
+        row.append(Line(f"{work}, 100,000 allocated", large, "1 allocated", small, at_most(1.25)))
+    return row
+
+
 def allocation() -> list[Line]:
     run, work = Run(RESCL, "svm_alloc 20000"), "`clSVMAlloc` and `clSVMFree`, 256 B"
     return [
@@ -434,6 +449,18 @@ ROWS: dict[str, Row] = {
         *sized("svm_copy", "Copy within SVM"),
         *sized("svm_fill", "Fill of SVM"),
     ],
+    "usm": [
+        call("usm_allocation", "Allocation and free of device USM", count=2000, modelled=None),
+        call("usm_launch", "Launch with a USM argument and the flags", modelled=LAUNCH_BOUND),
+        *transfer("usm_write", "Copy to device USM"),
+        *transfer("usm_read", "Blocking copy from device USM"),
+        *sized("usm_copy", "Copy within device USM"),
+        *sized("usm_fill", "Fill of device USM"),
+        *sized("temporary_device_usm", "Temporary device USM", (SMALL, MEDIUM)),
+        *sized("temporary_host_usm", "Temporary host USM", (SMALL, MEDIUM)),
+        *sized("temporary_shared_usm", "Temporary shared USM", (SMALL, MEDIUM)),
+    ],
+    "indirect": indirect_access(),
     "temporary": [
         *sized("temporary", "Temporary buffer", (SMALL, MEDIUM)),
         *transfer("temporary_copied", "Temporary `COPY_HOST_PTR` buffer", THREE_SIZES),

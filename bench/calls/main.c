@@ -3,6 +3,7 @@
  *
  * Prepares what a CALL needs, times batches of COUNT steps, and checks the result.
  */
+#include "../usm.h"
 #include "calls.h"
 
 enum { MOST_CALLS = 200, PAGE = 4096 };
@@ -96,6 +97,15 @@ static void make_svm(bool fine)
     CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, svm_target, host_target, bytes, NO_EVENTS));
 }
 
+static void make_usm(void)
+{
+    find_usm();
+    svm_source = usm_allocate(DEVICE_USM, parts * bytes);
+    svm_target = usm_allocate(DEVICE_USM, parts * bytes);
+    usm_copy(CL_TRUE, svm_source, host_source, bytes);
+    usm_copy(CL_TRUE, svm_target, host_target, bytes);
+}
+
 /* `size` bytes, in which each word is `value`. */
 static cl_uint *host_memory(int flags, size_t size, cl_uint value)
 {
@@ -133,6 +143,8 @@ static void prepare(int flags, size_t count)
         others[i] = buffer_of(host_source, bytes);
     if (flags & (COARSE_SVM | FINE_SVM))
         make_svm(flags & FINE_SVM);
+    if (flags & USM)
+        make_usm();
     if (flags & IMAGES)
         make_images(parts);
 
