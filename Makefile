@@ -171,7 +171,7 @@ test-vm: vm
 	$(CARGO) test --release --locked -p rescl-vm-gpu
 	$(CARGO) test --release --locked --test vm -- $(TESTS)
 
-BENCH_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(filter-out bench/harness.c,$(wildcard bench/*.c)))
+BENCH_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(filter-out bench/harness.c bench/usm.c,$(wildcard bench/*.c)))
 BENCH_CC = $(CC) $(WARNINGS) -Werror -O2 -g
 HARNESS := bench/harness.c bench/harness.h
 APPLICATIONS := $(CARGO_TARGET_DIR)/applications
@@ -190,6 +190,8 @@ $(APPLICATIONS)/requirements.txt $(IMAGE_APPLICATIONS)/requirements.txt:
 	cp $< "$@"
 
 bench-programs: $(BENCH_PROGRAMS) $(addprefix $(OUT)/bench/,calls recorder.so replay.o)
+
+$(OUT)/bench/calls $(OUT)/bench/indirect: bench/usm.c bench/usm.h
 
 $(OUT)/bench/calls: $(wildcard bench/calls/*) $(HARNESS)
 	mkdir -p "$(@D)"

@@ -32,7 +32,7 @@ enum {
     USE_HOST_TARGET = 1 << 14,
     /* The source and the target are images. */
     IMAGES = 1 << 15,
-    USM = 1 << 20,
+    USM = 1 << 16,
 };
 enum { ODD_START = 3, ODD_END = 2 };
 

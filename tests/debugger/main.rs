@@ -26,3 +26,4 @@ mod sources;
 mod support;
 mod synthetic;
 mod table;
+mod usm;

@@ -43,13 +43,22 @@ fn a_trace_of_version_2_and_findings_of_version_1_still_read() {
     assert!(traced[8].to_string().contains("allocated | append at ./gallery/missing_node.c:18"));
 }
 
+/// The findings are of `missing_node.c`.
+#[test]
+fn a_trace_of_version_3_and_findings_of_version_2_still_read() {
+    assert_eq!(read(include_bytes!("v3.trace")), Ok((sample::later_entries(), 0)));
+    let lines = include_str!("v2.jsonl").lines().map(serde_json::from_str::<Line>);
+    let found = Vec::from_iter(lines.filter_map(|line| line.unwrap().finding));
+    assert!(found[0].to_string().contains("allocated | append at ./gallery/missing_node.c:18"));
+}
+
 #[test]
 fn what_is_written_changes_only_with_the_version() {
     assert_eq!(HEADER, format!("rescl-trace {VERSION}\n").as_bytes());
-    let (stored, mut written) = (include_bytes!("v3.trace"), HEADER.to_vec());
-    sample::later_entries().iter().for_each(|entry| entry.encode(&mut written));
-    assert_eq!(written == stored, VERSION == 3);
-    assert_eq!(read(stored), Ok((sample::later_entries(), 0)));
+    let (stored, mut written) = (include_bytes!("v4.trace"), HEADER.to_vec());
+    sample::latest_entries().iter().for_each(|entry| entry.encode(&mut written));
+    assert_eq!(written == stored, VERSION == 4);
+    assert_eq!(read(stored), Ok((sample::latest_entries(), 0)));
 }
 
 #[test]

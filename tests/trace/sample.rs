@@ -331,3 +331,55 @@ pub fn later_entries() -> Vec<Entry> {
     records.extend((14..).zip(reports).map(|(id, it)| Record::Finding { id, report: it.into() }));
     entries().into_iter().chain((100..).zip(records).map(entry)).collect()
 }
+
+/// Those, and then all that version 4 has added.
+pub fn latest_entries() -> Vec<Entry> {
+    let kinds = [MemoryKind::HostUsm, MemoryKind::DeviceUsm, MemoryKind::SharedUsm];
+    let mut records = Vec::from_iter((7..).zip(kinds).map(|(id, kind)| {
+        Record::Allocation(Allocation {
+            id,
+            context: 1,
+            kind,
+            address: address(id),
+            size: 24,
+            buffer_object: 1,
+            host_address: None,
+            stack: 1,
+            device: (kind == MemoryKind::DeviceUsm).then_some(1),
+        })
+    }));
+    let values = [
+        ExecInfoValue::UsmPointers(PointerSet { id: 3, members: vec![7], strays: vec![] }),
+        ExecInfoValue::IndirectAccess(kinds.into()),
+    ];
+    records.extend(
+        values.map(|value| Record::ExecInfo(ExecInfo { kernel: "walk".into(), value, stack: 1 })),
+    );
+    for entry in entries() {
+        match entry.record {
+            Record::Launch(it) if it.number == 1 => {
+                records.push(Record::Launch(Launch { number: 4, indirect: kinds.into(), ..it }));
+            }
+            Record::Submission(it) if it.id == 1 => {
+                let (launches, needs) = (vec![4], kinds.map(Need::Usm).into());
+                records.push(Record::Submission(Submission { id: 4, launches, needs, ..it }));
+            }
+            _ => {}
+        }
+    }
+    let function = "clEnqueueMemcpyINTEL".into();
+    records.push(Record::Command(Command {
+        number: 10,
+        function,
+        recorded: 1,
+        ..Command::default()
+    }));
+    let replayed = Report {
+        allocations: vec![Subject::new(8, MemoryKind::DeviceUsm, address(8), 24)],
+        recorded: Some(report().call),
+        other: Some(Other { recorded: Some(report().call), ..Other::default() }),
+        ..Report::new(Kind::UnorderedCommands)
+    };
+    records.push(Record::Finding { id: 25, report: replayed.into() });
+    later_entries().into_iter().chain((200..).zip(records).map(entry)).collect()
+}
