@@ -117,6 +117,23 @@ fn a_kernel_follows_pointers_into_its_exec_info_set() {
 }
 
 #[test]
+fn usm_is_reached_indirectly_and_linux_is_given_no_list_of_it() {
+    let script = "RESCL_BACKEND=kfd ./program && cd /sys/kernel/tracing || exit
+        echo 1 > events/amdgpu/amdgpu_bo_list_set/enable
+        for more in 0 40; do
+            : > trace; RESCL_BACKEND=drm \"$OLDPWD/program\" $more && grep -c amdgpu_bo_list_set trace
+        done";
+    let host = host_with("tests/vm/usm.c");
+    build_kernels(&host, "RESCL_BACKEND=kfd ./program; RESCL_BACKEND=drm ./program");
+    let output = in_guest(&host, "gfx90a", script).quiet().stdout;
+    let ["OK", "OK", few, "OK", many] = Vec::from_iter(output.lines())[..] else {
+        panic!("{output}")
+    };
+    // One submission more or less is no list of 40.
+    assert!(many.parse::<u32>().unwrap() < few.parse::<u32>().unwrap() + 40, "{output}");
+}
+
+#[test]
 fn a_kernel_follows_malloc_pointers_through_retry_faults() {
     let script = "cd /sys/kernel/tracing && echo 'client_id == 27' > events/amdgpu/amdgpu_iv/filter
         echo 1 > events/amdgpu/amdgpu_iv/enable
