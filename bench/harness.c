@@ -136,7 +136,7 @@ void expect(uint32_t got, uint32_t wanted, size_t index)
 
 static double seconds(clockid_t clock)
 {
-    struct timespec time;
+    struct timespec time = {0};
     clock_gettime(clock, &time);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
@@ -228,25 +228,46 @@ void end_counting(size_t operations)
     save_simulator_counts("after");
 }
 
-/* The CPU time of the simulator's threads that stand for the GPU's command processor. */
-static double simulated_gpu_seconds(void)
+enum { MOST_THREADS = 256 };
+
+/* The CPU clocks of all threads but the simulator's, which stand for the GPU. */
+struct host_clocks {
+    size_t count;
+    clockid_t ids[MOST_THREADS];
+    double started[MOST_THREADS];
+};
+
+static void start_host_clocks(struct host_clocks *clocks)
 {
-    double total = 0;
+    clocks->count = 0;
     DIR *threads = opendir("/proc/self/task");
-    for (struct dirent *thread; threads && (thread = readdir(threads));) {
-        char path[64], name[32] = "";
+    if (!threads)
+        die("cannot list the process's threads");
+    for (struct dirent *thread; clocks->count < MOST_THREADS && (thread = readdir(threads));) {
+        char path[64], name[32];
         int id = atoi(thread->d_name);
         snprintf(path, sizeof path, "/proc/self/task/%d/comm", id);
         FILE *file = fopen(path, "r");
         if (!file)
             continue;
         /* Linux's MAKE_THREAD_CPUCLOCK, with CPUCLOCK_SCHED. */
-        if (fgets(name, sizeof name, file) && !strcmp(name, "sim-ring\n"))
-            total += seconds((clockid_t)(~(unsigned)id << 3 | 6));
+        if (fgets(name, sizeof name, file) && strncmp(name, "sim-", 4))
+            clocks->ids[clocks->count++] = (clockid_t)(~(unsigned)id << 3 | 6);
         fclose(file);
     }
-    if (threads)
-        closedir(threads);
+    closedir(threads);
+    for (size_t i = 0; i < clocks->count; i++)
+        clocks->started[i] = seconds(clocks->ids[i]);
+}
+
+/* A thread that has ended meanwhile does not count. */
+static double host_seconds(const struct host_clocks *clocks)
+{
+    double total = 0;
+    for (size_t i = 0; i < clocks->count; i++) {
+        double taken = seconds(clocks->ids[i]) - clocks->started[i];
+        total += taken > 0 ? taken : 0;
+    }
     return total;
 }
 
@@ -264,11 +285,12 @@ size_t time_steps(void (*step)(size_t index), size_t count)
     run_batch(step, 0, count);
     begin_counting();
     for (size_t batch = 0; batch < batches; batch++) {
-        double of_gpu = simulated_gpu_seconds();
+        struct host_clocks clocks;
+        start_host_clocks(&clocks);
         struct times start = now();
         run_batch(step, (1 + batch) * count, count);
         samples[batch] = of_host[batch] = since(start);
-        of_host[batch].cpu -= simulated_gpu_seconds() - of_gpu;
+        of_host[batch].cpu = host_seconds(&clocks);
     }
     end_counting(batches * count);
     report_times("time", median(samples, batches), count);

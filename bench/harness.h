@@ -77,7 +77,7 @@ enum { BATCHES = 5 };
 /*
  * Calls `step` with 0, 1, 2 and so on: to warm up, then for BATCHES batches of `count` that each
  * end with clFinish. Prints the median batch's "time" for one step, and returns the number of calls.
- * It also prints "host_cpu", which is the CPU time without that of a simulated GPU's queues.
+ * It also prints "host_cpu", which is the CPU time without that of a simulated GPU's threads.
  * Under BENCH_ONE_BATCH=1 there is only one batch after the warm-up.
  */
 size_t time_steps(void (*step)(size_t index), size_t count);
