@@ -1,6 +1,7 @@
 /*
  * The same small launches, enqueued one by one or replayed from a command buffer. A step is one
- * round of them all. With `update`, one launch gets a new argument before each replay.
+ * round of them all. With `update`, one launch gets a new argument before each replay. A kernel that
+ * loops by its data could turn slow, so it needs a gate.
  */
 #include "harness.h"
 
@@ -10,6 +11,11 @@ enum { ITEMS = 64 };
 static const char *source = "kernel void mix_in(global uint *out, uint value)\n"
                             "{\n"
                             "    out[get_global_id(0)] = 3 * out[get_global_id(0)] + value;\n"
+                            "}\n"
+                            "kernel void loop_on_data(global uint *out, uint value)\n"
+                            "{\n"
+                            "    for (uint n = 0; n <= ((volatile global uint *)out)[64]; n++)\n"
+                            "        out[get_global_id(0)] = 3 * out[get_global_id(0)] + value;\n"
                             "}\n";
 
 /* Older headers lack these, or have other parameters for the calls. */
@@ -95,18 +101,18 @@ static void update(size_t round)
 
 int main(int argc, char **argv)
 {
-    const char *mode = argc == 4 ? argv[1] : "";
+    const char *mode = argc == 5 ? argv[1] : "";
     void (*step)(size_t) = !strcmp(mode, "enqueue")  ? enqueue
                            : !strcmp(mode, "replay") ? replay
                            : !strcmp(mode, "update") ? update
                                                      : NULL;
     if (!step)
-        die("usage: command_buffer enqueue|replay|update LAUNCHES ROUNDS");
+        die("usage: command_buffer enqueue|replay|update LAUNCHES ROUNDS mix_in|loop_on_data");
     launches = parse_count(argv[2]);
     open_queue();
-    cl_uint words[ITEMS] = {0}, wanted = 0;
+    cl_uint words[ITEMS + 1] = {0}, wanted = 0;
     cl_mem out = buffer_of(words, sizeof words);
-    kernel = build_kernel(source, "mix_in");
+    kernel = build_kernel(source, argv[4]);
     SET_ARG(kernel, 0, out);
     if (step != enqueue)
         record();

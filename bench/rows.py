@@ -318,40 +318,47 @@ def checked_gemm(check: str, instructions: float) -> list[Line]:
     ]
 
 
-def replays(launches: int, rounds: int, has_targets: bool) -> list[Line]:
+def replay(
+    work: str, mode: str, launches: int, kernel: str = "mix_in", gpus: Sequence[str] = ("gfx1100",)
+) -> list[Line]:
     """Against enqueueing the same launches.
 
     The simulator reads a replay's packets as it does any others, which takes far longer than all
-    that the host does for one. So the targets are for the CPU time without that.
+    that the host does for one. So the targets are for the CPU time without the simulated GPU's.
     """
 
-    def run(driver: Driver, mode: str, count: int = rounds) -> Run:
-        return Run(driver, f"command_buffer {mode} {launches} {count}")
+    def run(how: str, driver: Driver = RESCL, rounds: int = 0) -> Run:
+        rounds = rounds or (32 if launches >= 1000 else 500)
+        return Run(driver, f"command_buffer {how} {launches} {rounds} {kernel}")
 
-    def host(driver: Driver, mode: str) -> Figure:
-        return Figure(run(driver, mode), "host_cpu", "µs")
+    def host(how: str, driver: Driver = RESCL) -> Figure:
+        return Figure(run(how, driver), "host_cpu", "µs")
 
-    def modelled(mode: str, gpu: str, end: str) -> Figure:
-        on_gpu = replace(run(RESCL, mode, max(2, 200 // launches)), gpu=gpu).modelled()
+    def modelled(how: str, gpu: str, end: str) -> Figure:
+        on_gpu = replace(run(how, rounds=max(2, 200 // launches)), gpu=gpu).modelled()
         return Figure(on_gpu, f"sim_modelled_{end}_ns_total", "")
 
-    lines: list[Line] = []
-    for mode, what in (("replay", "Replay"), ("update", "Update of one launch, and replay")):
-        work = f"{what} of {launches:,} launches"
-        for driver, limit in ((RESCL, 0.05), *((peer, 0.02) for peer in PEERS)):
-            ours, theirs = host(RESCL, mode), host(driver, "enqueue")
-            target = at_most(limit) if has_targets and mode == "replay" else None
-            lines.append(
-                Line(f"{work}: host's µs", ours, f"enqueues on {driver.name}", theirs, target)
+    def target(limit: float) -> Target | None:
+        return at_most(limit) if launches >= 1000 else None
+
+    limits = {RESCL: 0.05} | dict.fromkeys(PEERS, 0.02)
+    return [
+        *(
+            Line(work, host(mode), f"enqueues on {it.name}", host("enqueue", it), target(limit))
+            for it, limit in limits.items()
+        ),
+        Line(f"{work}, with the simulator", Figure(run(mode)), "enqueues", Figure(run("enqueue"))),
+        *(
+            Line(
+                f"{work}: modelled ns on {gpu}, {end} end",
+                modelled(mode, gpu, end),
+                "enqueues",
+                modelled("enqueue", gpu, end),
+                at_most(1),
             )
-        ours, theirs = (Figure(run(RESCL, it)) for it in (mode, "enqueue"))
-        lines.append(Line(f"{work}, with the simulator's reading", ours, "enqueues", theirs))
-        for gpu, end in product(("gfx1100", "gfx90a", "gfx942"), ENDS):
-            ours, theirs = (modelled(it, gpu, end) for it in (mode, "enqueue"))
-            title = f"{work}: modelled ns on {gpu}, {end} end"
-            target = at_most(1) if has_targets and mode == "replay" else None
-            lines.append(Line(title, ours, "enqueues", theirs, target))
-    return lines
+            for gpu, end in product(gpus, ENDS)
+        ),
+    ]
 
 
 def long_wait() -> list[Line]:
@@ -510,7 +517,13 @@ ROWS: dict[str, Row] = {
         ),
     ],
     "startup": [Contest("From the first call to the first read", "startup")],
-    "replay": [*replays(1000, 64, has_targets=True), *replays(10, 500, has_targets=False)],
+    "replay": [
+        *replay("Replay of 1,000 launches", "replay", 1000, gpus=("gfx1100", "gfx90a", "gfx942")),
+        *replay("Replay of 1,000 launches that loop by their data", "replay", 1000, "loop_on_data"),
+        *replay("Update of one of 1,000 launches, and a replay", "update", 1000),
+        *replay("Replay of 10 launches", "replay", 10),
+        *replay("Update of one of 10 launches, and a replay", "update", 10),
+    ],
     "set": unchanged_set(),
     "exec-info": [changed_set(1000, 101), changed_set(10_000, 31), changed_set(100_000, 9)],
     "alloc": allocation(),

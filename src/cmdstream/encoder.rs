@@ -18,9 +18,9 @@ pub enum Piece {
 
 impl Piece {
     /// An AQL queue runs only what is on its ring.
-    pub fn as_indirect_buffer(&self) -> Option<&[u32]> {
+    pub fn as_pm4(&self) -> Option<&pm4::Piece> {
         match self {
-            Self::Pm4(piece) => Some(piece.buffer()),
+            Self::Pm4(piece) => Some(piece),
             Self::Aql(_) => None,
         }
     }
@@ -80,14 +80,14 @@ impl Encoder {
 
     /// Has the piece run at `address` if there is one, and otherwise copies it. Gives the dword at
     /// which a copy of PM4 starts.
-    pub fn include(&mut self, piece: &Piece, address: Option<GpuAddress>) -> usize {
+    pub fn include(&mut self, piece: &Piece, address: Option<GpuAddress>) -> Option<usize> {
         match (self, piece, address) {
-            (Self::Pm4(pm4), Piece::Pm4(piece), None) => return pm4.append(piece),
+            (Self::Pm4(pm4), Piece::Pm4(piece), None) => return Some(pm4.append(piece)),
             (Self::Pm4(pm4), Piece::Pm4(piece), Some(address)) => pm4.call(piece, address),
             (Self::Aql(aql), Piece::Aql(piece), None) => aql.append(piece),
             _ => unreachable!("the piece is another queue's"),
         }
-        0
+        None
     }
 
     pub fn calls(&self) -> &[Call] {

@@ -116,7 +116,11 @@ impl Slot {
         let signal = packets.host_pointer(offset, size_of::<Signal>());
         // SAFETY: it is aligned, and the slot's batch has not been submitted yet.
         unsafe { signal.cast::<Signal>().write(Signal::pending(None)) };
-        packets.address() + (offset + which as usize) as u64
+        self.timestamp_address(slice, which)
+    }
+
+    pub fn timestamp_address(&self, slice: usize, which: Timestamp) -> GpuAddress {
+        self.memory.packets.address() + (self.signal_offset(slice) + which as usize) as u64
     }
 
     /// The GPU's clock, or `None` if the GPU has not been there.

@@ -7,20 +7,17 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use zerocopy::IntoBytes;
-
 use super::batch::{BatchBuilder, KERNARG_OVERREAD, most_argument_bytes};
 use super::forecast::{Forecast, Forecaster, Past};
 use super::job::SectionJob;
 use super::piece::Piece;
+use super::placing::place;
 use super::timeslice::TimeSlicer;
 use crate::hw::GpuAddress;
 use crate::mm::{self, Allocation, DeviceIndex, DriverMemory, Heap, MemoryManager};
 
 /// A section keeps the encodings of so many queues.
 const MOST_QUEUES: usize = 8;
-/// Fewer packets cost less to copy than the command processor needs to start on a buffer.
-const FEWEST_CALLED_BYTES: usize = 8 << 10;
 /// The CPU writes these arguments once, as it does code, so they share its slabs.
 const ARGUMENT_MEMORY: DriverMemory = DriverMemory::Code { alignment: 256 };
 
@@ -148,7 +145,8 @@ impl Encoder<'_> {
             // SAFETY: nothing else knows the allocation yet.
             unsafe { arguments.write(0, &builder.arguments) };
             memory.push(arguments);
-            memory.extend(self.place_called(&mut pieces)?);
+            let allocate = |size| self.allocate(DriverMemory::Commands, size);
+            memory.extend(place(&mut pieces, queue, allocate)?);
         }
         let encoded = pieces.iter().map(|it| it.members.len()).sum::<usize>();
         log::debug!("encoded {encoded} of {} recorded commands", members.len());
@@ -166,32 +164,6 @@ impl Encoder<'_> {
                 .collect(),
             unproven: members.filter(|&it| is_unproven(forecasts[it])).collect(),
         })
-    }
-
-    /// Puts the packets of long runs of pieces where the GPU can run them.
-    fn place_called(self, pieces: &mut [Piece]) -> mm::Result<Option<Arc<Allocation>>> {
-        fn bytes_of(piece: &Piece) -> &[u8] {
-            piece.callable().unwrap_or_default().as_bytes()
-        }
-        let runs = pieces.chunk_by_mut(|one, next| {
-            one.members.end == next.members.start && one.callable().and(next.callable()).is_some()
-        });
-        let is_long = |run: &[Piece]| {
-            run.iter().map(|it| bytes_of(it).len()).sum::<usize>() >= FEWEST_CALLED_BYTES
-        };
-        let called = Vec::from_iter(runs.filter(|run| is_long(run)).flatten());
-        if called.is_empty() {
-            return Ok(None);
-        }
-        let size = called.iter().map(|it| bytes_of(it).len()).sum();
-        let (memory, mut offset) = (self.allocate(DriverMemory::Commands, size)?, 0);
-        for piece in called {
-            // SAFETY: nothing else knows the allocation yet.
-            unsafe { memory.write(offset, bytes_of(piece)) };
-            piece.address = Some(memory.address() + offset as u64);
-            offset += bytes_of(piece).len();
-        }
-        Ok(Some(memory))
     }
 
     fn allocate(self, role: DriverMemory, size: usize) -> mm::Result<Arc<Allocation>> {

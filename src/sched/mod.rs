@@ -25,6 +25,7 @@ mod migration;
 mod mover;
 mod observer;
 mod piece;
+mod placing;
 mod printf;
 mod profiler;
 mod reservation;

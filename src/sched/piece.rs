@@ -1,9 +1,9 @@
 //! Packets that are encoded once, and are part of many batches.
 //!
 //! A batch builder makes a piece as it would a batch, so barriers, gates and slices are the same.
-//! A long piece runs where it is, as an indirect buffer of its own. A compute queue cannot call one
-//! buffer from another, so no gate of the batch could skip it, and its marks would be the same in
-//! every run. A piece that needs either is therefore copied into the batch, as a short one is.
+//! A long piece runs where `placing` has put it, as an indirect buffer of its own. A compute queue
+//! cannot call one buffer from another, so no gate of the batch could skip it. A piece that needs
+//! such a gate is therefore copied into the batch, as a short one is.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,11 +13,11 @@ use super::batch::{BatchBuilder, BatchTraits, most_packet_bytes};
 use super::command_memory::{CommandMemory, MOST_SLICES_IN_A_BATCH, PACKET_BYTES, Timestamp};
 use super::forecast::Forecast;
 use super::job::SectionJob;
-use super::marks::Marks;
+use super::marks::{Mark, Marks};
 use super::step::Position;
 use super::timeslice::{Protection, TimeSlicer};
 use crate::cmdstream;
-use crate::hw::{GpuAddress, MOST_CALLS};
+use crate::hw::{GpuAddress, MOST_CALLS, QUEUE_DEPTH};
 use crate::mm::{Allocation, Reason};
 
 /// One gate can skip this much, and the packets around it.
@@ -32,8 +32,7 @@ pub struct Piece {
     /// How many dispatches a time slicer counts in it.
     pub dispatches: usize,
     pub packets: cmdstream::Piece,
-    /// Where the GPU finds a copy of those.
-    pub address: Option<GpuAddress>,
+    pub placement: Option<Placement>,
     /// Without gates it runs whole or not at all, so only its first and last are here.
     slices: Vec<Position>,
     marks: Marks,
@@ -42,6 +41,14 @@ pub struct Piece {
     traits: BatchTraits,
     /// No member has more slices than a batch takes of one dispatch.
     is_whole: bool,
+}
+
+/// Where the GPU can run a piece.
+pub struct Placement {
+    /// For the batches of each slot.
+    pub addresses: [GpuAddress; QUEUE_DEPTH],
+    /// If the piece has marks, the slice of the batch at which it must start.
+    pub first_slice: Option<usize>,
 }
 
 /// A piece for one batch, with the memory that it was encoded in.
@@ -59,9 +66,17 @@ impl Piece {
         self.is_whole && self.members.len() > 1
     }
 
-    /// The packets that the GPU could run where they are, if there are such.
-    pub fn callable(&self) -> Option<&[u32]> {
-        (self.packets.as_indirect_buffer()).filter(|_| self.forecast.is_some())
+    pub fn has_gates(&self) -> bool {
+        self.forecast.is_none()
+    }
+
+    pub fn slice_count(&self) -> usize {
+        self.slices.len()
+    }
+
+    /// Each with the dword of the body at which its address starts.
+    pub fn marks_in_packets(&self) -> impl Iterator<Item = (&Mark, usize)> {
+        self.marks.iter().zip(self.mark_addresses.iter().copied())
     }
 }
 
@@ -122,7 +137,7 @@ impl BatchBuilder {
             forecast: (!has_gates).then_some(unwatched),
             dispatches: if has_gates { end - first } else { slices.len() },
             packets: self.encoder.end_piece(),
-            address: None,
+            placement: None,
             slices,
             marks: std::mem::take(&mut self.marks),
             mark_addresses: self.mark_addresses.replace(Vec::new()).unwrap_or_default(),
@@ -131,19 +146,27 @@ impl BatchBuilder {
         }
     }
 
-    /// Where the batch would have the GPU run the piece, if not in a copy.
-    fn address_to_call(&self, it: Inclusion<'_>) -> Option<GpuAddress> {
-        (it.piece.address).filter(|_| !it.is_gated && !self.traits.has_gates)
+    /// Where a batch of so many slices would have the GPU run the piece, if not in a copy.
+    fn address_to_call(&self, it: Inclusion<'_>, slices: usize) -> Option<GpuAddress> {
+        let placement = it.piece.placement.as_ref()?;
+        let can_call = match placement.first_slice {
+            Some(first) => first == slices,
+            None => !it.is_gated && !self.traits.has_gates,
+        };
+        can_call.then_some(placement.addresses[self.slot().index])
     }
 
     /// Whether a batch that has this many slices can take it.
     pub fn has_room_for_piece(&self, it: Inclusion<'_>, slices: usize) -> bool {
-        let copied = match (self.address_to_call(it), it.piece.address) {
-            (Some(_), _) if self.encoder.calls().len() == MOST_CALLS => return false,
-            (Some(_), _) => 0,
-            // A new batch needs no gate, and can call it.
-            (None, Some(_)) if !self.traits.has_gates => return false,
-            (None, _) => it.piece.packets.copied_bytes(),
+        let next_batch_can_call = |placement: &Placement| match placement.first_slice {
+            Some(first) => first == 0,
+            None => !self.traits.has_gates,
+        };
+        let copied = match self.address_to_call(it, slices) {
+            Some(_) if self.encoder.calls().len() == MOST_CALLS => return false,
+            Some(_) => 0,
+            None if it.piece.placement.as_ref().is_some_and(next_batch_can_call) => return false,
+            None => it.piece.packets.copied_bytes(),
         };
         self.can_list(it.job.most_added_to(Some(&self.resident), it.memory))
             && it.job.resources.commands.is(&self.slot().memory)
@@ -154,7 +177,7 @@ impl BatchBuilder {
     /// Adds a piece whose first member is at `from`.
     pub fn include(&mut self, it: Inclusion<'_>, from: Position, slices: &mut Vec<Position>) {
         let (piece, first_slice, is_timed) = (it.piece, slices.len(), self.times(it.job.job));
-        let (address, has_own_gates) = (self.address_to_call(it), piece.forecast.is_none());
+        let (address, has_own_gates) = (self.address_to_call(it, first_slice), piece.has_gates());
         it.job.list_in(&mut self.resident);
         (it.memory.iter()).for_each(|held| self.resident.add(held.block(), Reason::Commands));
 
@@ -179,8 +202,8 @@ impl BatchBuilder {
         if !has_own_gates && (first_slice == 0 || is_gated || is_timed) {
             self.mark(first_slice, waits);
         }
-        let start = self.encoder.include(&piece.packets, address);
-        self.place_marks(piece, start, first_slice);
+        let copy = self.encoder.include(&piece.packets, address);
+        self.add_marks(piece, first_slice, copy);
         slices.extend(piece.slices.iter().map(|own| Position {
             step: from.step,
             member: from.member + own.member,
@@ -195,13 +218,15 @@ impl BatchBuilder {
         self.traits.is_long |= piece.members.len() >= MANY_DISPATCHES;
     }
 
-    /// The copy of the piece starts at this dword, and with this slice.
-    fn place_marks(&mut self, piece: &Piece, start: usize, first_slice: usize) {
-        for (mark, &offset) in piece.marks.iter().zip(&piece.mark_addresses) {
+    /// The piece starts with this slice, and its copy, if there is one, at this dword.
+    fn add_marks(&mut self, piece: &Piece, first_slice: usize, copy: Option<usize>) {
+        for (mark, dword) in piece.marks_in_packets() {
             let slice = first_slice + mark.slice;
             self.marks.add(slice, mark.follows_barrier);
             let started = self.slot().new_timestamp(slice, Timestamp::Start);
-            self.pm4().place_address(start + offset, started);
+            if let Some(start) = copy {
+                self.pm4().place_address(start + dword, started);
+            }
         }
     }
 }

@@ -27,6 +27,14 @@ impl Piece {
         self.packets.dwords()
     }
 
+    /// The buffer with other addresses, each of which starts at a dword of the body.
+    pub fn buffer_with(&self, addresses: impl Iterator<Item = (usize, GpuAddress)>) -> Vec<u32> {
+        let mut copy = Packets::default();
+        copy.append(self.buffer());
+        addresses.for_each(|(dword, address)| copy.place_address(self.body.start + dword, address));
+        copy.dwords().to_vec()
+    }
+
     pub fn body(&self) -> &[u32] {
         &self.buffer()[self.body.clone()]
     }

@@ -206,3 +206,17 @@ fn an_earlier_event_completes_while_a_replay_waits_for_the_host() {
         assert_eq!(out[0], mixed([1, 2, 2, 1, 2]));
     });
 }
+
+#[test]
+fn launches_are_prepared_anew_when_their_set_loses_its_atomics() {
+    logged(render_node()).with_gpu(|gpu| {
+        let (kernel, counter, flag) = (gpu.kernel(FOLLOW), gpu.svm(&[0_u32]), gpu.atomics(1));
+        let (table, buffer) = (gpu.svm(&[counter.ptr()]), CommandBuffer::new(&gpu.queue, 0));
+        kernel.set(&[&table]).declare(&[counter.ptr(), flag.ptr()]);
+        (0..2).for_each(|_| _ = buffer.launch(&kernel, 1));
+        buffer.finalise().run();
+        drop(flag);
+        assert_eq!([(); 2].map(|()| encoded_by(|| buffer.run())), [2, 0]);
+        assert_eq!(counter[0], 6);
+    });
+}
