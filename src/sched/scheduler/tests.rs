@@ -226,6 +226,7 @@ fn part() -> impl Strategy<Value = Part> {
                 may_await_host,
                 forecast,
                 awaits_forecast,
+                further_dispatches: 0,
             };
             Part::Dispatch {
                 groups,
