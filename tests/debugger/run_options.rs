@@ -197,3 +197,21 @@ fn options_set_their_variables_and_need_what_they_act_on() {
         assert_eq!(Outcome::of(scratch.rescl(&["run"]).args(wrong).arg("true")).code, Some(2));
     }
 }
+
+#[test]
+fn dpcpp_may_use_every_device_unless_the_user_has_settings() {
+    const LIST: &str = "SYCL_DEVICE_ALLOWLIST";
+    const FILE: &str = "SYCL_CONFIG_FILE_NAME";
+    let scratch = Scratch::new();
+    for (own, expected) in [
+        (None, "\n"),
+        (Some((LIST, "DeviceType:cpu")), "DeviceType:cpu\n"),
+        (Some((FILE, "a")), ""),
+    ] {
+        let mut command = scratch.rescl(&["run", "--sim", "gfx1100", "--", "printenv", LIST]);
+        assert_eq!(
+            Outcome::of(command.env_remove(LIST).env_remove(FILE).envs(own)).stdout,
+            expected
+        );
+    }
+}

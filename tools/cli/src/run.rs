@@ -175,6 +175,7 @@ impl Run {
             None => libraries::find(libraries::DRIVER)?,
         };
         libraries::show_only(&mut command, &icd)?;
+        show_to_dpcpp(&mut command);
         if let Some(spec) = &self.sim {
             libraries::preload_simulator(&mut command)?;
             command.env("RESCL_SIM", spec);
@@ -209,6 +210,18 @@ impl Run {
             places[index] = Some(place);
         }
         Ok(places)
+    }
+}
+
+/// DPC++ comes with a list of allowed devices, in which the only OpenCL GPUs are Intel's. An empty list
+/// allows all. Users may have a list, or a file of settings, of their own.
+fn show_to_dpcpp(command: &mut Command) {
+    const LIST: &str = "SYCL_DEVICE_ALLOWLIST";
+    if [LIST, "SYCL_CONFIG_FILE_NAME"]
+        .iter()
+        .all(|it| std::env::var_os(it).is_none())
+    {
+        command.env(LIST, "");
     }
 }
 
