@@ -6,7 +6,9 @@
 use opencl_sys::make_version;
 
 use super::api::{buffer_commands, command_buffer, image_commands, mutable_dispatch, rect};
-use super::api::{kernel, kernel_info, launch, platform, program, svm, unified_svm, usm};
+use super::api::{
+    kernel, kernel_info, launch, platform, program, svm, unified_svm, usm, variables,
+};
 use super::ffi::boundary::{Command, Create, Query, Record, Status, wrap};
 use crate::hw::{Gpu, Textures};
 use crate::os::SETTINGS;
@@ -31,6 +33,15 @@ pub static FEATURES: &[Feature] = &[
         ..extension("cl_ext_buffer_device_address")
     },
     extension("cl_ext_float_atomics"),
+    extension("cl_intel_devicelib_assert"),
+    Feature {
+        version: make_version(0, 9, 0),
+        functions: functions! {
+            "clEnqueueReadGlobalVariableINTEL": Command, variables::clEnqueueReadGlobalVariableINTEL;
+            "clEnqueueWriteGlobalVariableINTEL": Command, variables::clEnqueueWriteGlobalVariableINTEL;
+        },
+        ..extension("cl_intel_global_variable_access")
+    },
     extension("cl_intel_required_subgroup_size"),
     intel_sub_groups("cl_intel_spirv_subgroups"),
     intel_sub_groups("cl_intel_subgroups"),

@@ -13,6 +13,10 @@ use crate::mm::{Allocation, DeviceIndex, DriverMemory, MemoryManager};
 /// Stack for calls whose depth the compiler could not bound. ROCm's limit is the same.
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
 
+/// The commands of cl_intel_global_variable_access, which no header has.
+pub const CL_COMMAND_READ_GLOBAL_VARIABLE_INTEL: u32 = 0x418e;
+pub const CL_COMMAND_WRITE_GLOBAL_VARIABLE_INTEL: u32 = 0x418f;
+
 /// A code object in GPU memory, program-scope variables included.
 pub struct Module {
     pub code: Arc<CodeObject>,

@@ -18,7 +18,10 @@ mod section;
 mod transfer;
 
 pub use blit::{BlitKernels, Blitter};
-pub use code::{KernelCode, Module};
+pub use code::{
+    CL_COMMAND_READ_GLOBAL_VARIABLE_INTEL, CL_COMMAND_WRITE_GLOBAL_VARIABLE_INTEL, KernelCode,
+    Module,
+};
 pub use dispatch::{Arguments, Checks, Dispatch, MemoryUse, PointerSets, SystemSvm, place_local};
 pub use geometry::Geometry;
 pub use gpu_transfer::Blit;

@@ -15,6 +15,7 @@ use super::metadata::{self, KernelNote};
 use super::places::{self, Places};
 use super::printf::PrintfFormats;
 use super::target::Target;
+use super::variables::{HostAccess, HostVariables};
 
 type Elf = FileHeader64<Le>;
 
@@ -53,6 +54,7 @@ pub struct CodeObject {
     image_size: u64,
     kernels: Vec<KernelInfo>,
     global_variable_bytes: u64,
+    host_variables: HostVariables,
     printf_formats: PrintfFormats,
     places: Places,
 }
@@ -75,13 +77,23 @@ impl CodeObject {
         let sections = header.sections(Le, data)?;
         let symbols = sections.symbols(Le, data, elf::SHT_SYMTAB)?;
         let mut addresses = HashMap::new();
-        let mut global_variable_bytes = 0u64;
+        // By address, since a variable may have aliases.
+        let mut writable_sizes = HashMap::new();
+        let mut host_variables = HostVariables::default();
         for symbol in symbols.iter().filter(|s| s.st_type() == elf::STT_OBJECT) {
-            let address = symbol.st_value(Le);
-            addresses.insert(symbols.symbol_name(Le, symbol)?, address);
-            if (segments.iter()).any(|s| s.writable && s.span.contains(&address)) {
-                global_variable_bytes = global_variable_bytes.saturating_add(symbol.st_size(Le));
+            let (name, address) = (symbols.symbol_name(Le, symbol)?, symbol.st_value(Le));
+            addresses.insert(name, address);
+            let Some(segment) = segments.iter().find(|s| s.span.contains(&address)) else {
+                continue;
+            };
+            let size = symbol.st_size(Le).min(segment.span.end - address);
+            let mut most = HostAccess::READ;
+            if segment.writable {
+                let known = writable_sizes.entry(address).or_default();
+                *known = size.max(*known);
+                most |= HostAccess::WRITE;
             }
+            host_variables.note(name, address as usize, size as usize, most);
         }
 
         let section = |name: &str| match sections.section_by_name(Le, name.as_bytes()) {
@@ -121,7 +133,8 @@ impl CodeObject {
             segments,
             image_size,
             kernels,
-            global_variable_bytes,
+            global_variable_bytes: writable_sizes.into_values().sum(),
+            host_variables,
         })
     }
 
@@ -159,6 +172,10 @@ impl CodeObject {
     /// The storage that program-scope variables in the global address space take.
     pub fn global_variable_bytes(&self) -> u64 {
         self.global_variable_bytes
+    }
+
+    pub fn host_variables(&self) -> &HostVariables {
+        &self.host_variables
     }
 
     /// Only checked code has any.

@@ -37,6 +37,7 @@ mod target;
 mod tests;
 mod toolchain;
 mod tools;
+mod variables;
 mod workarounds;
 
 use std::sync::{Arc, LazyLock};
@@ -55,6 +56,7 @@ pub use source::{Header, MAX_SOURCE_BYTES};
 pub use spirv::{SPIRV_VERSIONS, SpecialisationError, Spirv, SpirvSupport};
 pub use target::Target;
 pub use toolchain::{Clang, Toolchain, Version};
+pub use variables::{HostAccess, HostVariable, HostVariables};
 pub use workarounds::{Needed, WORKAROUNDS, Workaround};
 
 use pipeline::Compiler;

@@ -118,6 +118,9 @@ impl SourceTexts {
 /// sources of a linked program apart.
 pub(super) const SOURCE_NAME: &str = "<source>";
 
+/// The file of what a SPIR-V module gives none.
+pub(super) const NO_FILE: &[u8] = b"<module>";
+
 /// The number and the file that `#line 7 "a.cl"` or `# 7` gives the next line.
 fn line_directive(line: &str) -> Option<(u32, Option<&str>)> {
     let rest = line.trim_start().strip_prefix('#')?.trim_start();

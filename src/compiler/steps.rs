@@ -12,8 +12,8 @@ use super::code_error::CodeObjectError;
 use super::facts::{self, Facts};
 use super::ir::module::Module;
 use super::ir::{
-    analysis, atomics, blocks, checks, controls, functions, images, linked_calls, printf,
-    sub_groups, tuning, unsupported, wave_sizes,
+    analysis, atomics, blocks, checks, controls, functions, images, indirect_calls, linked_calls,
+    printf, sub_groups, tuning, unsupported, wave_sizes,
 };
 use super::kernel::KernelInfo;
 use super::library::{Extract, Library};
@@ -189,6 +189,7 @@ impl Steps<'_> {
     /// Makes the edits that come before the optimiser.
     fn complete(&self, module: &mut Module, log: &mut String) -> Result<(), String> {
         unsupported::refuse(module)?;
+        indirect_calls::lower(module)?;
         blocks::lower(module);
         if !self.tools.target.has_images() {
             images::leave_out(module, log)?;

@@ -21,25 +21,24 @@ pub fn symbol(name: &[u8]) -> String {
     match str::from_utf8(name).ok().filter(|_| is_usual) {
         Some(name) if name.is_ascii() && !name.contains('$') => name.into(),
         Some(_) => quoted(name),
-        None => name
-            .iter()
-            .fold(SPELLED.into(), |text, byte| text + &format!("{byte:02x}")),
+        None => format!("{SPELLED}{}", hexadecimal(name)),
     }
 }
 
 /// The name that a kernel's symbol in a code object stands for.
 pub fn name_of(symbol: &str) -> Cow<'_, str> {
-    let spelled = symbol.strip_prefix(SPELLED).and_then(|digits| {
-        let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
-        String::from_utf8(
-            (0..digits.len())
-                .step_by(2)
-                .map(byte)
-                .collect::<Option<_>>()?,
-        )
-        .ok()
-    });
+    let spelled = symbol.strip_prefix(SPELLED).and_then(from_hexadecimal);
+    let spelled = spelled.and_then(|it| String::from_utf8(it).ok());
     spelled.map_or(symbol.into(), Cow::Owned)
+}
+
+pub fn hexadecimal(bytes: &[u8]) -> String {
+    (bytes.iter()).fold(String::new(), |text, byte| text + &format!("{byte:02x}"))
+}
+
+pub fn from_hexadecimal(digits: &str) -> Option<Vec<u8>> {
+    let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
+    (0..digits.len()).step_by(2).map(byte).collect()
 }
 
 /// A string, with its quotes, in which nothing looks like syntax.

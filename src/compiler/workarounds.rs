@@ -6,7 +6,7 @@
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use super::builtins::File;
+use super::builtins::{self, File};
 use super::ir::module::{Module, source_name};
 use super::ir::{functions, lanes, merges, patterns};
 use super::options::{CodeFlags, Options};
@@ -395,6 +395,16 @@ pub static WORKAROUNDS: &[Workaround] = &[
         })],
     },
     Workaround {
+        name: "native-tan",
+        fault: "`native_tan` divides its argument by 2π twice.",
+        source: "rescl's SYCL programs",
+        needed: Needed::ByLibraries,
+        remedies: &[Remedy::BuiltIns(File {
+            defines: |name| name == "native_tan",
+            text: include_str!("builtins/native_tan.cl"),
+        })],
+    },
+    Workaround {
         name: "roots-of-sinpi",
         fault: "`sinpi` and `cospi` give a zero of the wrong sign at every other root.",
         source: "the OpenCL CTS",
@@ -462,10 +472,9 @@ fn may_convert_unsigned(module: &Module) -> bool {
 
 fn adds_floats_atomically(module: &Module) -> bool {
     let is_built_in = |symbol: &str| {
-        let (names, types) = (["atomic_fetch_add", "atomic_fetch_sub"], ["f", "d", "Dh"]);
-        names.iter().any(|it| source_name(symbol).starts_with(it))
-            && (symbol.split_once("U7_Atomic"))
-                .is_some_and(|it| types.iter().any(|t| it.1.starts_with(t)))
+        let names = ["atomic_fetch_add", "atomic_fetch_sub"];
+        builtins::float_atomic(symbol)
+            .is_some_and(|(name, _)| names.iter().any(|it| name.starts_with(it)))
     };
     let instructions = module.functions.iter().flat_map(|f| f.instructions());
     let mut atomics = instructions.filter(|it| it.opcode == "atomicrmw");

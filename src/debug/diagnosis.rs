@@ -17,6 +17,7 @@ use crate::os::process_memory::{NULL_RANGE, Protection, protection_of};
 use crate::sched::{Launch, LossReport, name_kernels};
 use crate::trace::finding::{Access, Kind, Subject};
 use crate::trace::pointers::{self, Region, Standing, Target};
+use crate::trace::text::KernelName;
 use crate::trace::{Finding, Stack};
 
 /// How far from an allocation an access still suggests an overrun.
@@ -127,7 +128,7 @@ fn report_plainly(launches: &[Launch<'_>], loss: DeviceLost) -> String {
             format!("in other work of this process: {loss}")
         }
         ([], _) => loss.to_string(),
-        ([one], _) => format!("kernel `{}`: {loss}", one.dispatch.name()),
+        ([one], _) => format!("kernel `{}`: {loss}", KernelName(one.dispatch.name())),
         _ => format!(
             "in one of {}: {loss}",
             name_kernels(launches.iter().copied())

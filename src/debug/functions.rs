@@ -2,6 +2,9 @@
 
 use opencl_sys::*;
 
+use crate::command::{
+    CL_COMMAND_READ_GLOBAL_VARIABLE_INTEL, CL_COMMAND_WRITE_GLOBAL_VARIABLE_INTEL,
+};
 use crate::trace::Stack;
 
 /// `call` is the stack that enqueued the command.
@@ -40,6 +43,8 @@ fn enqueueing(kind: cl_command_type) -> &'static str {
         CL_COMMAND_READ_BUFFER_RECT => "clEnqueueReadBufferRect",
         CL_COMMAND_WRITE_BUFFER_RECT => "clEnqueueWriteBufferRect",
         CL_COMMAND_COPY_BUFFER_RECT => "clEnqueueCopyBufferRect",
+        CL_COMMAND_READ_GLOBAL_VARIABLE_INTEL => "clEnqueueReadGlobalVariableINTEL",
+        CL_COMMAND_WRITE_GLOBAL_VARIABLE_INTEL => "clEnqueueWriteGlobalVariableINTEL",
         CL_COMMAND_MAP_BUFFER => "clEnqueueMapBuffer",
         CL_COMMAND_READ_IMAGE => "clEnqueueReadImage",
         CL_COMMAND_WRITE_IMAGE => "clEnqueueWriteImage",

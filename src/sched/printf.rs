@@ -1,5 +1,7 @@
 //! Prints what a kernel has printed.
 
+use std::io::Write;
+
 use super::job::Launch;
 use crate::compiler::Dropped;
 
@@ -21,6 +23,11 @@ pub unsafe fn print_output(launch: Launch<'_>) {
     unsafe {
         libc::fwrite(printed.text.as_ptr().cast(), 1, printed.text.len(), stdout);
         libc::fflush(stdout);
+    }
+    if !printed.assertions.is_empty() {
+        // As `assert` does on the host. DPC++ would ignore the launch's failure, and go on.
+        let _ = std::io::stderr().write_all(&printed.assertions);
+        std::process::abort();
     }
     let dropped = match printed.dropped {
         Dropped::None => return,

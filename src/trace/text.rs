@@ -18,6 +18,24 @@ impl fmt::Display for Plain<'_> {
     }
 }
 
+/// A kernel's name. SYCL names a kernel by the mangled name of a C++ type, which is spelled out.
+pub struct KernelName<'a>(pub &'a str);
+
+impl fmt::Display for KernelName<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spelled = (self.0.starts_with("_ZTS"))
+            .then(|| addr2line::demangle(self.0, addr2line::gimli::DW_LANG_C_plus_plus));
+        match spelled.flatten() {
+            Some(it) => Plain(
+                &it.replacen("typeinfo name for ", "", 1)
+                    .replace("::_V1::", "::"),
+            )
+            .fmt(f),
+            None => Plain(self.0).fmt(f),
+        }
+    }
+}
+
 /// A number with a noun whose plural ends in s: "1 byte", "2 bytes".
 pub struct Count(pub u64, pub &'static str);
 

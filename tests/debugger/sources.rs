@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::khronos::{TRANSLATED, through_spirv};
 use crate::support::{DRM, Scratch};
 
 /// The file, line and text of each finding.
@@ -64,4 +65,35 @@ fn linked_sources_and_embedded_headers() {
             ["<source>", 3, "to[2] = 1;"],
         ])
     );
+}
+
+#[test]
+fn a_mistake_in_a_system_header_has_the_line_that_led_to_it() {
+    let source = b"#include \"include/sycl/a.h\"\n\
+        void own(global int *out) { out[66] = 1; }\n\
+        kernel void through_headers(global int *out) {\n\
+        outer(out, 64);\n\
+        outer(out + 1, 64);\n\
+        calling_back(out);\n\
+        }";
+    let header = b"void own(global int *);\n\
+        static void inner(volatile global int *to) { *to = 1; }\n\
+        static void outer(global int *to, int index) { inner(to + index); }\n\
+        static void calling_back(global int *to) { own(to); }";
+    let scratch = Scratch::new();
+    scratch.compile("programs/run_kernels", "run_kernels", &[]);
+    fs::create_dir_all(scratch.path("include/sycl")).unwrap();
+    fs::write(scratch.path("include/sycl/a.h"), header).unwrap();
+    fs::write(scratch.path("a.cl"), source).unwrap();
+    // With -O1 the module has them inlined.
+    for (options, variables) in [("-g", &[][..]), ("-g -O1", &through_spirv())] {
+        let mut command = scratch.run(DRM, &["--check-json=out.json", "--", "./run_kernels"]);
+        command.args(["-o", &format!("-I . {options}"), "a.cl"]).envs(variables.iter().copied());
+        let (outcome, findings) = scratch.findings_of(&mut command);
+        assert_eq!(outcome.stderr.contains(TRANSLATED), !variables.is_empty());
+        let places =
+            findings.iter().map(|it| json!([it["source"]["line"], it["source"]["function"]]));
+        let expected = json!([[4, "through_headers"], [5, "through_headers"], [2, "own"]]);
+        assert_eq!(places.collect::<Value>(), expected, "{options}");
+    }
 }

@@ -44,6 +44,31 @@ fn square_roots_are_exact_on_request() {
     assert_bounds(&cases, "-cl-fp32-correctly-rounded-divide-sqrt");
 }
 
+/// The specification gives them no bound, but DPC++ takes them for C++'s functions by default.
+#[test]
+fn native_functions_are_near_for_ordinary_arguments() {
+    fn y(x: f64) -> f64 {
+        if x.abs() < 1.0 { f64::from(0.25 + x.abs() as f32 / 2.0) } else { 1.25 }
+    }
+    let cases: [Case; 14] = [
+        ("native_sin(Y)", |x| y(x).sin(), 16.0),
+        ("native_cos(Y)", |x| y(x).cos(), 16.0),
+        ("native_tan((float3)Y).z", |x| y(x).tan(), 32.0),
+        ("native_exp(Y)", |x| y(x).exp(), 16.0),
+        ("native_exp2(Y)", |x| y(x).exp2(), 16.0),
+        ("native_exp10(Y)", |x| 10_f64.powf(y(x)), 16.0),
+        ("native_log(Y)", |x| y(x).ln(), 16.0),
+        ("native_log2(Y)", |x| y(x).log2(), 16.0),
+        ("native_log10(Y)", |x| y(x).log10(), 16.0),
+        ("native_powr(Y, Y)", |x| y(x).powf(y(x)), 16.0),
+        ("native_divide(3, Y)", |x| 3.0 / y(x), 16.0),
+        ("native_recip(Y)", |x| y(x).recip(), 16.0),
+        ("native_sqrt(Y)", |x| y(x).sqrt(), 16.0),
+        ("native_rsqrt(Y)", |x| y(x).sqrt().recip(), 16.0),
+    ];
+    assert_bounds(&cases, "-DY=(fabs(x)<1?0.25f+fabs(x)/2:1.25f)");
+}
+
 fn assert_bounds(cases: &[Case], options: &str) {
     with_gpu(|gpu| {
         let spread = (0..SAMPLES - 4).map(|index| f32::from_bits(index.wrapping_mul(0x9e37_79b9)));

@@ -30,3 +30,4 @@ pub mod sampler;
 pub mod svm;
 pub mod unified_svm;
 pub mod usm;
+pub mod variables;

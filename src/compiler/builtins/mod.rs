@@ -73,9 +73,8 @@ const LAST: [File; 3] = [
     },
     File {
         defines: |symbol| {
-            let is_of = |kind| symbol.contains(kind);
-            let computes = source_name(symbol).starts_with("atomic_fetch_");
-            is_of("U7_AtomicDh") || (computes && (is_of("U7_Atomicf") || is_of("U7_Atomicd")))
+            float_atomic(symbol)
+                .is_some_and(|(name, bits)| bits == 16 || name.starts_with("atomic_fetch_"))
         },
         text: include_str!("float_atomics.cl"),
     },
@@ -86,6 +85,14 @@ pub(super) fn is_costly(symbol: &str) -> bool {
     is_function(symbol)
         || is_of_bit_ops(source_name(symbol))
         || LAST.iter().any(|file| (file.defines)(symbol))
+}
+
+/// The name of a function of atomic floats, and their width.
+pub(super) fn float_atomic(symbol: &str) -> Option<(&str, u32)> {
+    let (_, kind) = symbol.split_once("U7_Atomic")?;
+    let widths = [("Dh", 16), ("f", 32), ("d", 64)];
+    let (_, bits) = widths.iter().find(|it| kind.starts_with(it.0))?;
+    Some((source_name(symbol), *bits))
 }
 
 fn is_of_bit_ops(name: &str) -> bool {

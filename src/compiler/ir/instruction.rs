@@ -160,11 +160,13 @@ pub fn symbols_in(line: &str) -> impl Iterator<Item = &str> {
         })
 }
 
-/// Splits at the commas outside all brackets, up to a parenthesis that closes the list.
+/// Splits at the commas outside all brackets and quotes, up to a parenthesis that closes the list.
 pub fn split_list(list: &str) -> Vec<&str> {
-    let (mut items, mut start, mut depth) = (Vec::new(), 0, 0);
+    let (mut items, mut start, mut depth, mut is_quoted) = (Vec::new(), 0, 0, false);
     for (at, character) in list.char_indices().chain([(list.len(), ')')]) {
         match character {
+            '"' => is_quoted = !is_quoted,
+            _ if is_quoted && at < list.len() => {}
             ',' | ')' if depth == 0 => {
                 items.push(list[start..at].trim());
                 start = at + 1;
@@ -178,4 +180,16 @@ pub fn split_list(list: &str) -> Vec<&str> {
         }
     }
     items
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn punctuation_in_a_string_does_not_count() {
+        let text = r#"[5 x i8] c"a(,<\00""#;
+        assert_eq!(
+            super::split_list(&format!("{text}, align 1")),
+            [text, "align 1"]
+        );
+    }
 }

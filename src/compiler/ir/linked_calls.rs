@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::checks::{Signature, take_type};
+use super::checks::Signature;
 use super::module::Module;
 
 /// A line of the IR of each object that was made from SPIR-V.
@@ -15,10 +15,8 @@ pub fn reconcile(module: &mut Module) -> Result<(), String> {
     if !module.globals.iter().any(|line| line == MARK) {
         return Ok(());
     }
-    let types = |it: &Signature| {
-        let all = it.arguments.iter().filter_map(|it| Some(take_type(it)?.0));
-        format!("{}({})", it.returns, Vec::from_iter(all).join(", "))
-    };
+    let types =
+        |it: &Signature| format!("{}({})", it.returns, Vec::from_iter(it.types()).join(", "));
     let definitions = module.functions.iter().filter(|it| !it.body.is_empty());
     let definitions: HashMap<_, _> = definitions
         .filter_map(|it| {

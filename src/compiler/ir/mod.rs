@@ -11,6 +11,7 @@ pub mod controls;
 mod fences;
 pub mod functions;
 pub mod images;
+pub mod indirect_calls;
 pub mod instruction;
 pub mod lanes;
 pub mod linked_calls;

@@ -17,10 +17,16 @@ const HEADER_BYTES_V1: usize = 24;
 /// The most text that one launch prints. Wide fields can make it far longer than the buffer.
 const MAX_TEXT_BYTES: usize = 256 << 20;
 
+/// What a false assertion prints with. Its first byte tells it from a call of printf.
+pub(super) const ASSERTION_FORMAT: &[u8] =
+    b"\x01%s:%d: %s: global id: [%lu,%lu,%lu], local id: [%lu,%lu,%lu] Assertion `%s` failed.\n";
+
 /// What a launch printed.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Printed {
     pub text: Vec<u8>,
+    /// The messages of false assertions.
+    pub assertions: Vec<u8>,
     pub dropped: Dropped,
 }
 
@@ -71,8 +77,10 @@ impl PrintfFormats {
         let word = |at: usize| little_endian(&header[at..at + 8]);
         let [used, capacity, image] = [0, 8, 16].map(word);
         let records = &records[..used.min(capacity).min(records.len() as u64) as usize];
+        let [text, assertions] = self.texts(records, image);
         Printed {
-            text: self.text(records, image),
+            text,
+            assertions,
             dropped: match (used > capacity, self.counts_dropped) {
                 (false, _) => Dropped::None,
                 (true, true) => Dropped::Calls(word(24)),
@@ -81,16 +89,20 @@ impl PrintfFormats {
         }
     }
 
-    fn text(&self, mut records: &[u8], image: u64) -> Vec<u8> {
-        let mut text = Vec::new();
+    fn texts(&self, mut records: &[u8], image: u64) -> [Vec<u8>; 2] {
+        let mut texts = [Vec::new(), Vec::new()];
         let string_at = |address: u64| self.string(address.wrapping_sub(image));
         while let Some(arguments) = self.take_record(&mut records, image) {
             let mut arguments = arguments.iter();
             let format = arguments.next().and_then(|a| string_at(*a.lanes.first()?));
-            let mut format = format.unwrap_or_default();
+            let is_assertion = usize::from(format == Some(ASSERTION_FORMAT));
+            let (text, mut format) = (
+                &mut texts[is_assertion],
+                &format.unwrap_or_default()[is_assertion..],
+            );
             while let [byte, rest @ ..] = format {
                 if text.len() >= MAX_TEXT_BYTES {
-                    return text;
+                    return texts;
                 }
                 format = rest;
                 if *byte != b'%' {
@@ -101,14 +113,14 @@ impl PrintfFormats {
                 } else if let Some((conversion, rest)) = Conversion::parse(rest)
                     && let Some(argument) = arguments.next()
                 {
-                    conversion.write(argument, string_at, &mut text);
+                    conversion.write(argument, string_at, text);
                     format = rest;
                 } else {
                     text.push(b'%');
                 }
             }
         }
-        text
+        texts
     }
 
     fn take_record(&self, records: &mut &[u8], image: u64) -> Option<Vec<Argument>> {

@@ -4,9 +4,10 @@ use foldhash::HashMap;
 use spirv::{Decoration, FunctionParameterAttribute, LinkageType, Op};
 
 use super::words::{Id, Instruction, Result, for_each};
+use crate::compiler::variables::HostAccess;
 
 /// The others are hints that the reader has no use for.
-const READ: [Decoration; 15] = [
+const READ: [Decoration; 16] = [
     Decoration::Alignment,
     Decoration::AlignmentId,
     Decoration::BuiltIn,
@@ -15,6 +16,7 @@ const READ: [Decoration; 15] = [
     Decoration::FPFastMathMode,
     Decoration::FPRoundingMode,
     Decoration::FuncParamAttr,
+    Decoration::HostAccessINTEL,
     Decoration::LinkageAttributes,
     Decoration::NoSignedWrap,
     Decoration::NoUnsignedWrap,
@@ -24,12 +26,15 @@ const READ: [Decoration; 15] = [
     Decoration::Volatile,
 ];
 
+/// The number that `HostAccessINTEL` had in its draft.
+const DRAFT_HOST_ACCESS: u32 = 6147;
+
 /// A decoration, and for `FuncParamAttr` which attribute. An id has at most one of each.
 type Key = (Decoration, Option<FunctionParameterAttribute>);
 
 #[derive(Default)]
 pub struct Annotations<'a> {
-    /// Each instruction has only the operands after the decoration.
+    /// Each instruction has only the operands after the decoration. `HostAccessINTEL` keeps its number.
     decorations: HashMap<Id, Vec<(Key, Instruction<'a>)>>,
     names: HashMap<Id, Vec<u8>>,
     pub strings: HashMap<Id, Vec<u8>>,
@@ -42,21 +47,28 @@ pub struct Annotations<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum InstructionSet {
     OpenCl,
-    /// With whether its numbers are the ids of constants.
-    DebugInfo {
-        has_ids: bool,
-    },
+    DebugInfo(DebugVersion),
     NonSemantic,
     Unknown,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DebugVersion {
+    OpenCl,
+    /// From here on, numbers are the ids of constants.
+    Shader100,
+    /// Khronos's translator has it, and DPC++ writes it.
+    Shader200,
 }
 
 impl InstructionSet {
     pub fn named(name: &[u8]) -> Self {
         match name {
             b"OpenCL.std" => Self::OpenCl,
-            b"OpenCL.DebugInfo.100" | b"SPIRV.debug" => Self::DebugInfo { has_ids: false },
+            b"OpenCL.DebugInfo.100" | b"SPIRV.debug" => Self::DebugInfo(DebugVersion::OpenCl),
+            b"NonSemantic.Shader.DebugInfo.200" => Self::DebugInfo(DebugVersion::Shader200),
             _ if name.starts_with(b"NonSemantic.Shader.DebugInfo.") => {
-                Self::DebugInfo { has_ids: true }
+                Self::DebugInfo(DebugVersion::Shader100)
             }
             _ if name.starts_with(b"NonSemantic.") || name == b"DebugInfo" => Self::NonSemantic,
             _ => Self::Unknown,
@@ -87,7 +99,10 @@ impl<'a> Annotations<'a> {
                     .push(it);
             }
             Op::Decorate | Op::DecorateId => {
-                let decoration = Decoration::from_u32(it.word(1)?).filter(|it| READ.contains(it));
+                let decoration = match it.word(1)? {
+                    DRAFT_HOST_ACCESS => Some(Decoration::HostAccessINTEL),
+                    number => Decoration::from_u32(number).filter(|it| READ.contains(it)),
+                };
                 let attribute = match decoration {
                     Some(Decoration::FuncParamAttr) => {
                         FunctionParameterAttribute::from_u32(it.word(2)?)
@@ -95,7 +110,12 @@ impl<'a> Annotations<'a> {
                     _ => None,
                 };
                 if let Some(decoration) = decoration {
-                    self.decorate(it.word(0)?, (decoration, attribute), it.skip(2));
+                    let start = if decoration == Decoration::HostAccessINTEL {
+                        1
+                    } else {
+                        2
+                    };
+                    self.decorate(it.word(0)?, (decoration, attribute), it.skip(start));
                 }
             }
             Op::GroupDecorate => {
@@ -154,6 +174,20 @@ impl<'a> Annotations<'a> {
         Ok(Some((name, rest.enumerant(0, LinkageType::from_u32)?)))
     }
 
+    /// The name by which the host knows a variable, and what it may do with it.
+    pub fn host_access(&self, id: Id) -> Result<Option<(Vec<u8>, HostAccess)>> {
+        let Some(operands) = self.find(id, (Decoration::HostAccessINTEL, None)) else {
+            return Ok(None);
+        };
+        // The draft numbers the accesses from Read on, and has None last.
+        let is_draft = operands.word(0)? == DRAFT_HOST_ACCESS;
+        let access = operands.word(1)?.wrapping_add(is_draft.into());
+        Ok(Some((
+            operands.string(2)?.0,
+            HostAccess::from_bits_truncate(access),
+        )))
+    }
+
     /// The set of an `OpExtInst`.
     pub fn set_of(&self, it: Instruction) -> Option<InstructionSet> {
         let is_extended = matches!(it.op, Op::ExtInst | Op::ExtInstWithForwardRefsKHR);
@@ -173,6 +207,6 @@ impl<'a> Annotations<'a> {
                 | Op::AliasScopeDeclINTEL
                 | Op::AliasScopeListDeclINTEL
         );
-        is_hint || matches!(self.set_of(it), Some(DebugInfo { .. } | NonSemantic))
+        is_hint || matches!(self.set_of(it), Some(DebugInfo(_) | NonSemantic))
     }
 }

@@ -17,6 +17,8 @@ pub enum Constant {
     Composite(Rc<[Constant]>),
     /// An address, or what is worked out from one.
     Expression(Rc<str>),
+    /// A pointer to a function, as its token.
+    Function(u32),
     /// With the number that OpenCL C has for it.
     Sampler(u32),
 }
@@ -97,6 +99,7 @@ impl Constant {
             (Self::Null, _) => write!(text, "zeroinitializer"),
             (Self::Undefined, _) => write!(text, "undef"),
             (Self::Expression(expression), _) => write!(text, "{expression}"),
+            (Self::Function(token), _) => write!(text, "inttoptr (i64 {token} to {ty})"),
             (Self::Sampler(_), _) => return unsupported("a sampler inside a constant"),
         };
         budget.spend(text.len() - start)

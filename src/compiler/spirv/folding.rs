@@ -28,6 +28,9 @@ impl Globals<'_> {
                 "{decoration:?} is not supported here"
             );
         }
+        if let Some(op) = pointers::typed_chain(it.op) {
+            return self.fold_chain(op, it.skip(1), &self.ty(it.word(0)?)?, ty);
+        }
         let (first_type, first) = self.constant(it.word(0)?)?;
         match it.op {
             Op::CompositeExtract => {
@@ -77,11 +80,7 @@ impl Globals<'_> {
             | Op::InBoundsAccessChain
             | Op::PtrAccessChain
             | Op::InBoundsPtrAccessChain => {
-                first_type.require(ty)?;
-                let (pointee, values) = (self.pointee(&first_type)?, self.constant_values(it)?);
-                let (keyword, operands) =
-                    pointers::access_chain(it.op, &values[0], &pointee, &values[1..])?;
-                expression(format!("{keyword} ({operands})"))
+                self.fold_chain(it.op, it, &self.pointee(&first_type)?, ty)
             }
             Op::Bitcast
             | Op::ConvertPtrToU
@@ -90,8 +89,14 @@ impl Globals<'_> {
             | Op::GenericCastToPtr
                 if first_type.space().or(ty.space()).is_ok() =>
             {
-                if let Constant::Null | Constant::Bits(0) = first {
-                    return Ok(Constant::null(ty));
+                match first {
+                    Constant::Null | Constant::Bits(0) => return Ok(Constant::null(ty)),
+                    // The GPU's private addresses are not constant once they are generic.
+                    Constant::Function(_) if ty.space().is_ok() => return Ok(first),
+                    Constant::Function(token) if ty.is_scalar() && ty.has_ints() => {
+                        return Ok(Constant::Bits(truncated(token.into(), ty.bits())));
+                    }
+                    _ => {}
                 }
                 let mut value = first.value(&first_type, &mut self.output.budget)?;
                 for (cast, to) in pointers::casts(it.op, &first_type, ty)? {
@@ -102,6 +107,19 @@ impl Globals<'_> {
             Op::Bitcast => reinterpreted(&first_type, &first, ty),
             _ => self.fold_lanes(it, ty),
         }
+    }
+
+    fn fold_chain(
+        &mut self,
+        op: Op,
+        it: Instruction,
+        pointee: &Type,
+        ty: &Type,
+    ) -> Result<Constant> {
+        ty.space().and(self.constant_of(it.word(0)?, ty))?;
+        let values = self.constant_values(it)?;
+        let (keyword, operands) = pointers::access_chain(op, &values[0], pointee, &values[1..])?;
+        expression(format!("{keyword} ({operands})"))
     }
 
     fn constant_values(&mut self, it: Instruction) -> Result<Vec<Value>> {

@@ -8,7 +8,7 @@ use spirv::{
 use super::globals::{Globals, linkage_text};
 use super::output::{CALL, FUNCTION, own_symbol};
 use super::types::{Kind, Type};
-use super::words::{Id, Instruction, Result, require};
+use super::words::{Id, Instruction, Result, require, unsupported};
 use crate::compiler::symbols::symbol;
 
 pub type Functions<'a> = HashMap<Id, Function<'a>>;
@@ -102,6 +102,21 @@ impl<'a> Function<'a> {
         })
     }
 
+    /// Makes it ready to be called, if it is imported.
+    pub fn declare(&self, globals: &mut Globals) -> Result<()> {
+        if self.body.is_empty() {
+            if self.name.starts_with(b"llvm.") {
+                return unsupported(format_args!(
+                    "LLVM's intrinsic {}",
+                    self.name.escape_ascii()
+                ));
+            }
+            let declaration = self.header(globals)?;
+            globals.output.declare(&self.symbol, || declaration);
+        }
+        Ok(())
+    }
+
     /// Its declaration, or the start of its definition. The parameters are `%p0`, `%p1` and so on.
     pub fn header(&self, globals: &Globals) -> Result<String> {
         let is_definition = !self.body.is_empty();
@@ -125,6 +140,8 @@ impl<'a> Function<'a> {
         // Forced inlining could make a vast program of a small one, so `Inline` stays a hint.
         let inlining = match self.control {
             _ if self.is_kernels_body => "",
+            // At -O0 clang forbids all inlining, for the sake of a debugger that there is not.
+            it if it.contains(FunctionControl::OPT_NONE_EXT) => "",
             it if it.contains(FunctionControl::DONT_INLINE) => " noinline",
             it if it.contains(FunctionControl::INLINE) => " inlinehint",
             _ => "",

@@ -1,17 +1,20 @@
 //! The types, constants and variables that a module defines before its functions.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use spirv::{AccessQualifier, BuiltIn, Decoration, Dim, LinkageType, Op, StorageClass};
 
 use super::annotations::Annotations;
 use super::constants::Constant;
+use super::function_pointers::Targets;
 use super::lines::Lines;
-use super::output::{Output, own_symbol};
+use super::module::Spirv;
+use super::output::Output;
 use super::types::{Image, Kind, Space, Type};
+use super::variables::typed_variable;
 use super::words::{Id, Instruction, Result, require, truncated, unsupported};
-use crate::compiler::symbols::symbol;
 
 const MAX_ALIGNMENT: u64 = 1 << 29;
 
@@ -29,22 +32,20 @@ pub struct Globals<'a> {
     pub output: Output,
     /// Only if the debugger's checks will be added.
     pub lines: Option<Lines<'a>>,
+    pub targets: Targets<'a>,
     specialisations: &'a BTreeMap<u32, u64>,
     types: HashMap<Id, Type>,
     pub values: HashMap<Id, (Type, Global)>,
 }
 
 impl<'a> Globals<'a> {
-    pub fn new(
-        annotations: Annotations<'a>,
-        output: Output,
-        specialisations: &'a BTreeMap<u32, u64>,
-    ) -> Self {
+    pub fn new(annotations: Annotations<'a>, output: Output, module: &'a Spirv) -> Self {
         Self {
             annotations,
             output,
             lines: None,
-            specialisations,
+            targets: Targets::of(module.bytes()),
+            specialisations: &module.values,
             types: HashMap::default(),
             values: HashMap::default(),
         }
@@ -54,8 +55,10 @@ impl<'a> Globals<'a> {
         (self.types.get(&id).cloned()).ok_or_else(|| format!("%{id} is not a type"))
     }
 
+    /// It is void for an untyped pointer.
     pub fn pointee(&self, pointer: &Type) -> Result<Type> {
         match pointer.kind {
+            Kind::Pointer(_, 0) => Ok(Type::void()),
             Kind::Pointer(_, pointee) => self.ty(pointee),
             _ => Err(format!("{pointer} is not a pointer")),
         }
@@ -120,16 +123,26 @@ impl<'a> Globals<'a> {
             || self.annotations.is_remark(it)
         {
             return Ok(());
-        } else if it.op.is_type() || it.op == Op::TypeForwardPointer {
+        } else if it.op.is_type()
+            || matches!(it.op, Op::TypeForwardPointer | Op::TypeUntypedPointerKHR)
+        {
             return self.read_type(it);
-        } else if !it.op.is_constant() && !matches!(it.op, Op::Variable | Op::Undef | Op::SizeOf) {
+        }
+        let is_variable = matches!(it.op, Op::Variable | Op::UntypedVariableKHR);
+        let is_constant = it.op.is_constant()
+            || matches!(
+                it.op,
+                Op::Undef | Op::SizeOf | Op::ConstantFunctionPointerINTEL
+            );
+        if !is_variable && !is_constant {
             return unsupported("outside a function, this instruction");
         }
         let (ty, id) = (self.ty(it.word(0)?)?, it.word(1)?);
         ty.require_size()?;
-        let global = match it.op {
-            Op::Variable => self.read_variable(it.skip(2), &ty, id)?,
-            _ => Global::Constant(self.read_constant(it.skip(2), &ty, id)?),
+        let (ty, it) = typed_variable(it.skip(2), &ty)?;
+        let global = match is_variable {
+            true => self.read_variable(it, &ty, id)?,
+            false => Global::Constant(self.read_constant(it, &ty, id)?),
         };
         require!(
             self.values.insert(id, (ty, global)).is_none(),
@@ -166,7 +179,7 @@ impl<'a> Globals<'a> {
             }
             Op::TypeOpaque => Kind::Opaque(it.string(1)?.0),
             Op::TypeForwardPointer if self.types.contains_key(&id) => return Ok(()),
-            Op::TypeForwardPointer => Kind::Pointer(space()?, 0),
+            Op::TypeForwardPointer | Op::TypeUntypedPointerKHR => Kind::Pointer(space()?, 0),
             Op::TypePointer => Kind::Pointer(space()?, it.word(2)?),
             Op::TypeFunction => Kind::Function {
                 returns: ty(1)?,
@@ -209,7 +222,7 @@ impl<'a> Globals<'a> {
         Ok(())
     }
 
-    fn read_constant(&mut self, it: Instruction, ty: &Type, id: Id) -> Result<Constant> {
+    fn read_constant(&mut self, it: Instruction<'a>, ty: &Type, id: Id) -> Result<Constant> {
         let spec_id = self.annotations.number(id, Decoration::SpecId);
         let given = spec_id
             .and_then(|it| self.specialisations.get(&it))
@@ -236,7 +249,12 @@ impl<'a> Globals<'a> {
                 require!(count == ty.length()?, "{ty} does not have {count} members");
                 let members = it.operands.iter().zip(0..);
                 let members = members.map(|(&id, index)| self.constant_of(id, ty.member(index)?));
-                Constant::Composite(members.collect::<Result<_>>()?)
+                let members: Rc<[_]> = members.collect::<Result<_>>()?;
+                // DPC++ spells out the initialiser that a variable in local memory does not have.
+                match members.iter().all(|it| matches!(it, Constant::Undefined)) {
+                    true => Constant::Undefined,
+                    false => Constant::Composite(members),
+                }
             }
             (Op::ConstantSampler, Kind::Sampler) => match *it.operands {
                 [addressing @ 0..=4, is_normalised @ 0..=1, filter @ 0..=1] => {
@@ -244,6 +262,9 @@ impl<'a> Globals<'a> {
                 }
                 _ => return Err("there is no such sampler".into()),
             },
+            (Op::ConstantFunctionPointerINTEL, Kind::Pointer(..)) => {
+                Constant::Function(self.targets.add(it, &self.annotations)?)
+            }
             (Op::SizeOf, Kind::Int(32)) => {
                 let (pointer, _) = self
                     .values
@@ -259,57 +280,6 @@ impl<'a> Globals<'a> {
             }
             _ => return unsupported(format_args!("such a constant of type {ty}")),
         })
-    }
-
-    fn read_variable(&mut self, it: Instruction, pointer: &Type, id: Id) -> Result<Global> {
-        if let Some(number) = self.annotations.number(id, Decoration::BuiltIn) {
-            let unknown = || format!("the built-in variable {number} is unknown");
-            return BuiltIn::from_u32(number)
-                .map(Global::BuiltIn)
-                .ok_or_else(unknown);
-        }
-        let (space, ty) = (pointer.space()?, self.pointee(pointer)?);
-        let alignment = self.alignment(id, &ty)?;
-        let initial = it
-            .operands
-            .get(1)
-            .map(|&it| self.constant_of(it, &ty))
-            .transpose()?;
-        let is_constant = space == Space::Constant
-            || (initial.is_some() && self.annotations.has(id, Decoration::Constant));
-        let initial = match (space, initial) {
-            (Space::Private, Some(initial)) if is_constant => return Ok(Global::Private(initial)),
-            (Space::Private | Space::Generic, _) => {
-                return unsupported("at program scope, a variable of this storage class");
-            }
-            (Space::Local, None | Some(Constant::Undefined)) => Constant::Undefined,
-            (Space::Local, _) => return unsupported("an initialiser for local memory"),
-            (_, initial) => initial.unwrap_or(Constant::Null),
-        };
-        let linkage = self.annotations.linkage(id)?;
-        let name = linkage
-            .as_ref()
-            .map_or_else(|| own_symbol(id), |it| symbol(&it.0));
-        self.output.define(&name)?;
-        let linkage = linkage.map(|it| it.1);
-        let mut content = String::new();
-        match linkage {
-            Some(LinkageType::Import) => content = ty.stored().to_string(),
-            _ => initial.write_stored(&ty, &mut content, &mut self.output.budget)?,
-        }
-        let (linkage, space) = (linkage_text(linkage), space as u32);
-        let kind = if is_constant { "constant" } else { "global" };
-        let described = self
-            .lines
-            .as_mut()
-            .map(|it| it.global(id, &self.annotations, &mut self.output));
-        let described = described.unwrap_or_default();
-        self.output.line(format_args!(
-            "@{name} = {linkage} addrspace({space}) {kind} {content}, align {alignment}{described}"
-        ));
-        Ok(Global::Constant(Constant::Expression(
-            format!("@{name}").into(),
-        )))
     }
 }
 

@@ -8,9 +8,10 @@ use spirv::{
     FunctionParameterAttribute as Attribute,
 };
 
+use super::debug_entries::Position;
 use super::functions::{Function, Functions, is_restricted};
 use super::globals::Globals;
-use super::lines::{Position, declaring};
+use super::lines::declaring;
 use super::output::CALL;
 use super::template::Template;
 use super::types::{Kind, Space, Type};

@@ -6,8 +6,10 @@
 mod annotations;
 mod body;
 mod constants;
+mod debug_entries;
 mod flow;
 mod folding;
+mod function_pointers;
 mod functions;
 mod globals;
 mod instructions;
@@ -21,6 +23,7 @@ mod support;
 mod template;
 mod translation;
 mod types;
+mod variables;
 mod words;
 
 pub use module::{SpecialisationError, Spirv};

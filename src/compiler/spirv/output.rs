@@ -46,6 +46,8 @@ pub struct Output {
     kernel_groups: Vec<String>,
     defined: HashSet<String>,
     declarations: BTreeMap<String, String>,
+    /// With their types.
+    kept: Vec<String>,
 }
 
 impl Output {
@@ -60,6 +62,7 @@ impl Output {
             kernel_groups: Vec::new(),
             defined: HashSet::new(),
             declarations: BTreeMap::new(),
+            kept: Vec::new(),
         }
     }
 
@@ -113,7 +116,24 @@ impl Output {
         }
     }
 
+    /// Gives a variable in global memory a second symbol, which the optimiser must keep.
+    pub fn alias(&mut self, alias: &str, variable: &str, ty: impl std::fmt::Display) -> Result<()> {
+        self.define(alias)?;
+        self.line(format_args!(
+            "@{alias} = weak_odr hidden alias {ty}, ptr addrspace(1) @{variable}"
+        ));
+        self.kept.push(format!(
+            "ptr addrspacecast (ptr addrspace(1) @{alias} to ptr)"
+        ));
+        Ok(())
+    }
+
     pub fn finish(mut self) -> String {
+        if let (count @ 1.., list) = (self.kept.len(), self.kept.join(", ")) {
+            self.line(format_args!(
+                r#"@llvm.used = appending addrspace(1) global [{count} x ptr] [{list}], section "llvm.metadata""#
+            ));
+        }
         for (symbol, declaration) in &self.declarations {
             if !self.defined.contains(symbol) {
                 let _ = writeln!(self.text, "{declaration}");

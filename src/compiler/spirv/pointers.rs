@@ -51,6 +51,17 @@ pub fn casts(op: Op, from: &Type, to: &Type) -> Result<Vec<(&'static str, Type)>
     Ok(steps)
 }
 
+/// For a chain on an untyped pointer, the one that does the same without the type as an operand.
+pub fn typed_chain(op: Op) -> Option<Op> {
+    Some(match op {
+        Op::UntypedAccessChainKHR => Op::AccessChain,
+        Op::UntypedInBoundsAccessChainKHR => Op::InBoundsAccessChain,
+        Op::UntypedPtrAccessChainKHR => Op::PtrAccessChain,
+        Op::UntypedInBoundsPtrAccessChainKHR => Op::InBoundsPtrAccessChain,
+        _ => return None,
+    })
+}
+
 /// The keyword and the operands of the `getelementptr` for an access chain.
 pub fn access_chain(
     op: Op,
@@ -65,7 +76,7 @@ pub fn access_chain(
             index.ty
         );
     }
-    pointee.require_size()?;
+    base.ty.space().and(pointee.require_size())?;
     let zero = Value::int(64, 0);
     let (element, indices) = match op {
         Op::AccessChain | Op::InBoundsAccessChain => (&zero, indices),

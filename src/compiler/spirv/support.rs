@@ -62,6 +62,22 @@ const ROWS: &[Row] = {
             &[c"SPV_INTEL_unstructured_loop_controls"],
             &[UnstructuredLoopControlsINTEL],
         ),
+        Row(
+            None,
+            &[c"SPV_INTEL_function_pointers"],
+            &[FunctionPointersINTEL, IndirectReferencesINTEL],
+        ),
+        Row(
+            None,
+            &[c"SPV_INTEL_global_variable_host_access"],
+            &[GlobalVariableHostAccessINTEL],
+        ),
+        Row(None, &[c"SPV_KHR_untyped_pointers"], &[UntypedPointersKHR]),
+        Row(
+            None,
+            &[c"SPV_KHR_uniform_group_instructions"],
+            &[GroupUniformArithmeticKHR],
+        ),
         // These only give hints.
         Row(
             None,
@@ -181,6 +197,21 @@ const ROWS: &[Row] = {
     ]
 };
 
+/// What DPC++ writes, with its capability. It is accepted and not listed, since only a part works.
+const UNLISTED: [(&str, u32); 3] = [
+    // Up to 64 bits.
+    (
+        "SPV_INTEL_arbitrary_precision_integers",
+        Capability::ArbitraryPrecisionIntegersINTEL as u32,
+    ),
+    (
+        "SPV_INTEL_fpga_loop_controls",
+        Capability::FPGALoopControlsINTEL as u32,
+    ),
+    // A draft of SPV_INTEL_global_variable_host_access, which Khronos's grammar lacks.
+    ("SPV_INTEL_global_variable_decorations", 6146),
+];
+
 /// The answers of `cl_khr_spirv_queries`.
 pub struct SpirvSupport(Vec<&'static Row>);
 
@@ -213,6 +244,7 @@ pub fn check(instructions: &[Instruction], target: &Target) -> Result<()> {
     });
     for_each(instructions, |it| {
         match it.op {
+            Op::Capability if UNLISTED.iter().any(|row| it.word(0) == Ok(row.1)) => {}
             Op::Capability => {
                 let capability = it.enumerant(0, Capability::from_u32)?;
                 if !support.capabilities().any(|it| it == capability as u32) {
@@ -221,7 +253,11 @@ pub fn check(instructions: &[Instruction], target: &Target) -> Result<()> {
             }
             Op::Extension => {
                 let name = it.string(0)?.0;
-                if !support.extensions().any(|it| it.to_bytes() == name) {
+                let listed = support.extensions().map(CStr::to_bytes);
+                if !listed
+                    .chain(UNLISTED.map(|row| row.0.as_bytes()))
+                    .any(|it| it == name)
+                {
                     return unsupported(format_args!("the extension \"{}\"", name.escape_ascii()));
                 }
             }

@@ -3,6 +3,7 @@
 use spirv::Op;
 
 use super::annotations::Annotations;
+use super::function_pointers;
 use super::functions::{EntryPoints, Function, Functions};
 use super::globals::Globals;
 use super::instructions::write_function;
@@ -37,7 +38,7 @@ pub fn translate(
     output.line(format_args!(
         "attributes {CALL} = {{ convergent nounwind }}"
     ));
-    let mut globals = Globals::new(Annotations::of(&instructions)?, output, &module.values);
+    let mut globals = Globals::new(Annotations::of(&instructions)?, output, module);
     if keeps_lines {
         globals.lines = Some(Lines::new(
             &instructions,
@@ -79,6 +80,7 @@ pub fn translate(
     {
         write_function(function, &functions, template, options.flags, &mut globals)?;
     }
+    function_pointers::write_targets(&functions, &mut globals)?;
     let kernels = Kernels::new(
         &functions,
         template,
@@ -86,6 +88,8 @@ pub fn translate(
         &globals,
     );
     for_each(&entry_points, |it| kernels.write(it, &mut globals))?;
-    let texts = globals.lines.map(|it| it.into_texts(&globals.annotations));
+    let texts = globals
+        .lines
+        .map(|it| it.entries.into_texts(&globals.annotations));
     Ok((globals.output.finish(), texts.unwrap_or_default()))
 }

@@ -46,7 +46,7 @@ pub enum Kind {
         is_packed: bool,
     },
     Opaque(Vec<u8>),
-    /// With the id of what it points to, which may be defined later.
+    /// With the id of what it points to, which may be defined later, or 0.
     Pointer(Space, Id),
     Function {
         returns: Type,
@@ -83,7 +83,9 @@ impl Space {
             StorageClass::CrossWorkgroup => Self::Global,
             StorageClass::Workgroup => Self::Local,
             StorageClass::UniformConstant => Self::Constant,
-            StorageClass::Function | StorageClass::Input => Self::Private,
+            StorageClass::Function | StorageClass::Input | StorageClass::CodeSectionINTEL => {
+                Self::Private
+            }
             _ => return unsupported(format_args!("the storage class {class:?}")),
         })
     }

@@ -112,7 +112,7 @@ fn corpus() -> Vec<Vec<u32>> {
         Vec::from_iter(bytes.as_chunks().0.iter().map(|it| u32::from_le_bytes(*it)))
     };
     modules
-        .chain([assembled(&read("spirv.spvasm"))])
+        .chain(["spirv.spvasm", "extensions.spvasm"].map(|it| assembled(&read(it))))
         .map(words)
         .collect()
 }

@@ -7,13 +7,13 @@ use opencl_sys::{
 };
 
 use super::checked::CheckedBuild;
-use crate::command::{KernelCode, Module};
+use crate::command::{KernelCode, MemoryAt, Module};
 use crate::compiler::{
-    self, Binary, BinaryKind, CodeObject, Header, Options, Origin, Outcome, SpecialisationError,
-    Spirv, Stage, Target,
+    self, Binary, BinaryKind, CodeObject, Header, HostVariable, Options, Origin, Outcome,
+    SpecialisationError, Spirv, Stage, Target,
 };
 use crate::error::{Error, Result, ensure, error};
-use crate::mm::{DeviceIndex, PerDevice};
+use crate::mm::{DeviceIndex, MemoryRef, PerDevice};
 use crate::os::sync::Mutex;
 use crate::sched::DeviceGroup;
 
@@ -143,6 +143,24 @@ impl Program {
             .find_map(Build::executable)
             .cloned()
             .ok_or_else(not_built)
+    }
+
+    /// A variable of the code that runs on the device, and its first byte.
+    pub fn variable(&self, device: DeviceIndex, name: &[u8]) -> Result<(MemoryAt, HostVariable)> {
+        let build = &self.state.lock().builds[device];
+        let plain = build.module.as_ref().ok_or_else(not_built)?;
+        let module = (build.checked.as_ref())
+            .and_then(|it| it.module.as_ref())
+            .unwrap_or(plain);
+        let variable = module.code.host_variables().named(name).ok_or_else(|| {
+            error!(
+                CL_INVALID_ARG_VALUE,
+                "the program has no variable `{}` for the host",
+                name.escape_ascii()
+            )
+        })?;
+        let (memory, offset) = (MemoryRef::Whole(module.memory.clone()), variable.offset);
+        Ok((MemoryAt { memory, offset }, variable))
     }
 
     /// The outer result tells whether the build could begin, the inner how it went.

@@ -1,9 +1,10 @@
 //! The second build of a program under RESCL_CHECK, whose kernels check their own accesses.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Once};
 
 use crate::command::Module;
-use crate::compiler::{self, Binary, Checked, CodeObject, Origin, Target};
+use crate::compiler::{self, ArgKind, Binary, Checked, CodeObject, KernelInfo, Origin, Target};
 use crate::error::Result;
 use crate::os::{Check, SETTINGS};
 
@@ -52,13 +53,15 @@ impl CheckedBuild {
     }
 }
 
-/// A launch whose local memory does not fit runs the plain code, which has variables of its own.
+/// A launch whose local memory does not fit runs the plain code, which has variables of its own. Only
+/// a `local` argument can bring that about.
 fn would_split_variables(plain: &CodeObject, checked: &CodeObject) -> bool {
-    let most = |code: &CodeObject| {
-        code.kernels()
-            .iter()
-            .map(|it| it.descriptor.group_segment_size)
-            .max()
+    let own_bytes = |it: &KernelInfo| it.descriptor.group_segment_size;
+    let plain_bytes =
+        HashMap::<_, _>::from_iter(plain.kernels().iter().map(|it| (&it.name, own_bytes(it))));
+    let may_not_fit = |kernel: &KernelInfo| {
+        plain_bytes.get(&kernel.name) < Some(&own_bytes(kernel))
+            && (kernel.args.iter()).any(|it| matches!(it.kind, ArgKind::Local { .. }))
     };
-    plain.global_variable_bytes() > 0 && most(checked) > most(plain)
+    plain.global_variable_bytes() > 0 && checked.kernels().iter().any(may_not_fit)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::SourceLine;
 use crate::trace::Stack;
-use crate::trace::text::{Count, Plain};
+use crate::trace::text::{Count, KernelName, Plain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -140,8 +140,8 @@ impl Display for WorkItem {
 impl<S> Display for Other<S> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let launch = self.launch.as_ref().map(|culprit| match culprit.launch {
-            Some(number) => format!("launch #{number} of `{}`", Plain(&culprit.kernel)),
-            None => format!("kernel `{}`", Plain(&culprit.kernel)),
+            Some(number) => format!("launch #{number} of `{}`", KernelName(&culprit.kernel)),
+            None => format!("kernel `{}`", KernelName(&culprit.kernel)),
         });
         let work_item = self.work_item.as_ref().map(|it| format!("work-item {it}"));
         let command = self.command.as_deref().map(|it| Plain(it).to_string());

@@ -2,7 +2,7 @@
 
 use super::{Access, Culprit, Kind, MemoryKind, Report, Subject};
 use crate::trace::stack::Frame;
-use crate::trace::text::Plain;
+use crate::trace::text::{KernelName, Plain};
 
 impl Report {
     pub fn headline(&self) -> String {
@@ -188,7 +188,9 @@ fn actor(command: Option<&str>, launches: &[Culprit]) -> String {
     let mut names = launches.iter().map(|culprit| &culprit.kernel);
     match (command, names.next()) {
         (Some(command), _) => Plain(command).to_string(),
-        (_, Some(first)) if names.all(|name| name == first) => format!("kernel `{}`", Plain(first)),
+        (_, Some(first)) if names.all(|name| name == first) => {
+            format!("kernel `{}`", KernelName(first))
+        }
         _ => "a kernel".into(),
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use super::{Access, Kind, Other, Report, Residency, SourceLine, Subject};
 use crate::trace::pointers::{Link, Pointers, Source, Standing};
 use crate::trace::stack::{Frame, abridge};
-use crate::trace::text::{Count, Plain};
+use crate::trace::text::{Count, KernelName, Plain};
 
 const PAGE: u64 = 4096;
 const MOST_CANDIDATES: usize = 6;
@@ -73,7 +73,7 @@ impl Report {
                 _ => format!("#{}", launches[0]),
             };
             let label = if index == 0 { "launch" } else { "or" };
-            row(f, label, format_args!("{which}, of `{}`", Plain(name)))?;
+            row(f, label, format_args!("{which}, of `{}`", KernelName(name)))?;
         }
         more(f, kernels.len(), MOST_CANDIDATES)
     }

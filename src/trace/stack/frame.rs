@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::trace::text::Plain;
 
 const MOST_SHOWN: usize = 8;
+const SYCL_HEADERS: &str = "/include/sycl/";
 /// The `module` of a script's frames.
 pub(super) const PYTHON: &str = "python";
 
@@ -72,10 +73,17 @@ pub fn first_own(frames: &[Frame]) -> usize {
         Some(file) if frame.module == PYTHON => {
             !(is_pythons(file) || file.starts_with('<') && file.contains(' '))
         }
-        Some(file) => !(file.starts_with("/usr/") && file.contains("/include/")),
+        Some(file) => !is_system_header(file),
         None => !has_script,
     };
     frames.iter().enumerate().position(is_own).unwrap_or(0)
+}
+
+/// Whether a source file is the system's, or belongs to a compiler's C++ or SYCL library anywhere.
+pub fn is_system_header(path: &str) -> bool {
+    let libraries = ["/include/c++/", "/include/oneapi/", SYCL_HEADERS];
+    (path.starts_with("/usr/") && path.contains("/include/"))
+        || libraries.iter().any(|it| path.contains(it))
 }
 
 fn has_script(frames: &[Frame]) -> bool {
@@ -97,8 +105,16 @@ pub(super) fn is_pythons(path: &str) -> bool {
 /// The lines that tell a stack in short. C++'s containers and Python's packages must not crowd out
 /// the program's own call.
 pub fn abridge(frames: &[Frame]) -> Vec<String> {
+    let is_sycls = |frame: &Frame| {
+        frame
+            .file
+            .as_ref()
+            .is_some_and(|it| it.contains(SYCL_HEADERS))
+    };
     let (hidden, place) = match first_own(frames) {
         own if has_script(frames) => (own, "libraries"),
+        // Their names fill a screen.
+        own if frames[..own].iter().any(is_sycls) => (own, "SYCL's headers"),
         own if frames.len() > MOST_SHOWN => (own.saturating_sub(1), "system headers"),
         _ => (0, ""),
     };

@@ -9,7 +9,7 @@ mod unwind;
 
 use std::sync::Arc;
 
-pub use frame::{Frame, Module, Site, abridge, first_own};
+pub use frame::{Frame, Module, Site, abridge, first_own, is_system_header};
 use frame::{PYTHON, file_name, is_pythons};
 use python::{INTERPRETER, ScriptFrame};
 pub use symbols::symbolise;
@@ -107,12 +107,15 @@ impl Stack {
     }
 }
 
-/// Leaves out the driver, the ICD loader, and the libraries through which a script has called them.
+/// Leaves out the driver, the ICD loader, DPC++'s runtime, and the libraries through which a script has called them.
 fn of_the_program(mut sites: Vec<Site>, has_script: bool) -> Vec<Site> {
     sites.retain(|Site { module, .. }| {
         let is = |library| file_name(&module.path).starts_with(library);
         let is_glue = has_script && (is("libffi") || is_pythons(&module.path));
-        !(is("librescl") || is("libOpenCL") || is_glue)
+        !(["librescl", "libOpenCL", "libsycl", "libur_"]
+            .into_iter()
+            .any(is)
+            || is_glue)
     });
     sites
 }
@@ -133,12 +136,14 @@ mod tests {
         let stack = [
             "/l/librescl.so",
             "/l/libOpenCL.so.1",
+            "/l/libur_loader.so.0",
+            "/l/libsycl.so.8",
             "/a",
             "/l/libffi.so.8",
             "/v/site-packages/_cl.so",
         ]
         .map(site);
-        assert_eq!(of_the_program(stack.to_vec(), false), stack[2..]);
-        assert_eq!(of_the_program(stack.to_vec(), true), stack[2..3]);
+        assert_eq!(of_the_program(stack.to_vec(), false), stack[4..]);
+        assert_eq!(of_the_program(stack.to_vec(), true), stack[4..5]);
     }
 }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::programs::{compile, link};
 
-fn object(program: Program) -> Program {
+pub fn object(program: Program) -> Program {
     assert_eq!(compile(&program, c"-cl-std=CL2.0", &[]), CL_SUCCESS, "{}", program.log());
     program
 }

@@ -1,6 +1,7 @@
 //! Programs from SPIR-V.
 
 mod api;
+mod extensions;
 mod instructions;
 mod linking;
 mod translated;

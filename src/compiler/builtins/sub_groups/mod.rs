@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::compiler::ir::blocks::Block;
 use crate::compiler::ir::module::demangle;
+use crate::compiler::ir::sub_groups::combines_waves;
 
 const FILES: &str = concat!(
     include_str!("lanes.cl"),
@@ -14,6 +15,7 @@ const FILES: &str = concat!(
     include_str!("ballots.cl"),
     include_str!("shuffles.cl"),
     include_str!("arithmetic.cl"),
+    include_str!("work_groups.cl"),
     include_str!("image_blocks.cl"),
 );
 
@@ -87,7 +89,10 @@ fn overload(symbol: &str) -> Option<String> {
         return image_block(name, parameters, &block);
     }
     let is_intels = name.starts_with("intel_");
-    let function = (name.trim_start_matches("intel_")).strip_prefix("sub_group_")?;
+    let function = match combines_waves(symbol) {
+        true => name,
+        false => (name.trim_start_matches("intel_")).strip_prefix("sub_group_")?,
+    };
     let (width, element) = match parameters.strip_prefix("Dv") {
         Some(vector) => vector.split_once('_')?,
         None => ("", parameters),
@@ -145,6 +150,9 @@ fn arithmetic(name: &str, function: &str, scalar: &Scalar) -> Option<String> {
         "clustered_reduce",
         "scan_inclusive",
         "scan_exclusive",
+        "work_group_reduce",
+        "work_group_scan_inclusive",
+        "work_group_scan_exclusive",
     ];
     let (definer, operation) = kinds.iter().find_map(|kind| {
         let operation = function.strip_prefix(kind)?.strip_prefix('_')?;
@@ -161,9 +169,12 @@ fn arithmetic(name: &str, function: &str, scalar: &Scalar) -> Option<String> {
         "and" => (scalar.wrapping, "-1", "a & b"),
         "or" => (scalar.wrapping, "0", "a | b"),
         "xor" => (scalar.wrapping, "0", "a ^ b"),
-        "logical_and" | "logical_or" | "logical_xor" => {
+        "logical_and" | "logical_or" | "logical_xor" if !function.starts_with("work_group_") => {
             return Some(format!("LOGICAL_{definer}({name}, {operation})"));
         }
+        "logical_and" => ("int", "1", "!!a & !!b"),
+        "logical_or" => ("int", "0", "!!a | !!b"),
+        "logical_xor" => ("int", "0", "!!a ^ !!b"),
         _ => return None,
     };
     let own = scalar.name;

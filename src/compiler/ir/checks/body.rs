@@ -20,6 +20,8 @@ const MORE_UNROLLING: &str = r#" "amdgpu-unroll-threshold"="2000""#;
 /// The instructions that end a block, and a call that is not direct.
 const LEAVING: [&str; 5] = ["br", "switch", "ret", "unreachable", "call"];
 
+const CALLER: &str = "i32 %check.caller";
+
 /// What the functions of a module share while they are edited.
 pub struct Program<'a> {
     pub finds_races: bool,
@@ -33,6 +35,9 @@ pub struct Program<'a> {
     /// The functions that are given the state, and the offset and object of each pointer.
     pub extended: HashSet<&'a str>,
     pub with_barriers: HashSet<&'a str>,
+    /// The functions of system headers, and those with no source. If they are extended, they are also
+    /// given the site in the program's own source that has led to them, or 0.
+    pub foreign: HashSet<&'a str>,
 }
 
 pub struct Body<'a, 'p> {
@@ -44,6 +49,7 @@ pub struct Body<'a, 'p> {
     /// It is given the state of its work-item, or is the kernel that has it.
     pub has_state: bool,
     returns_bounds: bool,
+    knows_caller: bool,
     lines: Vec<String>,
     names: u32,
     /// The label of the block that is being written.
@@ -62,6 +68,7 @@ pub fn with_checks<'a>(function: &'a Function, program: &mut Program<'a>) -> Fun
         return function.clone();
     };
     let is_extended = program.extended.contains(&*function.name);
+    let knows_caller = is_extended && program.foreign.contains(&*function.name);
     let is_numbered = |it: &&&str| {
         it.rsplit('%')
             .next()
@@ -83,6 +90,7 @@ pub fn with_checks<'a>(function: &'a Function, program: &mut Program<'a>) -> Fun
         written: HashMap::new(),
         has_state: is_extended || function.is_kernel(),
         returns_bounds: is_extended,
+        knows_caller,
         lines: vec![format!("{old_block}:")],
         names: 0,
         block: old_block.clone(),
@@ -179,10 +187,29 @@ impl<'a> Body<'a, '_> {
 
     /// The operand that tells the runtime what the present instruction does, and where.
     pub fn site(&mut self, does: Does) -> String {
-        format!(
-            "i32 {}",
-            site(self.program.numbering.place(self.position), does)
-        )
+        let own = self.program.numbering.own_part(self.position);
+        let here = site(
+            self.program.numbering.place(own.unwrap_or(self.position)),
+            does,
+        );
+        if own.is_some() || !self.knows_caller {
+            return format!("i32 {here}");
+        }
+        let is_known = self.value(format_args!("icmp ne {CALLER}, 0"));
+        let there = self.value(format_args!("or {CALLER}, {}", site(0, does)));
+        let site = self.value(format_args!(
+            "select i1 {is_known}, i32 {there}, i32 {here}"
+        ));
+        format!("i32 {site}")
+    }
+
+    /// What the present instruction gives to a foreign function.
+    fn caller_site(&mut self) -> String {
+        match self.program.numbering.own_part(self.position) {
+            Some(_) => self.site(Does::empty()),
+            None if self.knows_caller => CALLER.into(),
+            None => "i32 0".into(),
+        }
     }
 
     /// Gives the parameters to add.
@@ -195,6 +222,7 @@ impl<'a> Body<'a, '_> {
                 .insert(parameter.value, Pointer::computed(parts));
         }
         added.push(STATE.into());
+        added.extend(self.knows_caller.then(|| CALLER.into()));
         added
     }
 
@@ -299,6 +327,9 @@ impl<'a> Body<'a, '_> {
         let pointers = Vec::from_iter(call.pointers().map(|it| self.pointer(it)));
         let mut added = Vec::from_iter(pointers.iter().flat_map(Pointer::operands));
         added.push(STATE.into());
+        if self.program.foreign.contains(call.name) {
+            added.push(self.caller_site());
+        }
         // The callee writes the caller's state, which a tail call promises not to do.
         self.lines
             .push(call.extended(&added).replacen(" tail call ", " call ", 1));

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use crate::compiler::ir::functions::describes_variable;
 use crate::compiler::ir::module::Module;
-use crate::compiler::places::{Place, Places, SourceTexts, Variable};
+use crate::compiler::places::{NO_FILE, Place, Places, SourceTexts, Variable};
+use crate::trace::stack::is_system_header;
 
 pub struct Numbering<'a> {
     /// Each node of metadata, by its `!` and number.
@@ -15,6 +16,8 @@ pub struct Numbering<'a> {
     numbers: HashMap<(&'a str, u32, u32), u32>,
     /// By file and line.
     lines: HashMap<(&'a str, u32), usize>,
+    /// What `own_part` has said of each node.
+    own_parts: HashMap<&'a str, Option<&'a str>>,
 }
 
 impl<'a> Numbering<'a> {
@@ -26,6 +29,7 @@ impl<'a> Numbering<'a> {
             places: Places::default(),
             numbers: HashMap::new(),
             lines: HashMap::new(),
+            own_parts: HashMap::new(),
         }
     }
 
@@ -33,11 +37,36 @@ impl<'a> Numbering<'a> {
         self.places
     }
 
+    /// The innermost of a position and the calls that it was inlined at, that is a line of the
+    /// program's own and not of a system header.
+    pub fn own_part(&mut self, node: &'a str) -> Option<&'a str> {
+        if let Some(&known) = self.own_parts.get(node) {
+            return known;
+        }
+        let has_line = |it: &str| self.field(it, "line").is_some_and(|it| it != "0");
+        let own = std::iter::successors(Some(node), |it| self.field(it, "inlinedAt"))
+            .find(|it| has_line(it) && self.is_in_own_file(it));
+        *self.own_parts.entry(node).or_insert(own)
+    }
+
+    pub fn is_in_own_file(&self, node: &str) -> bool {
+        let file = self.scopes(node).find_map(|it| self.field(it, "file"));
+        let name = file.and_then(|it| self.text(it, "filename"));
+        name.is_some_and(|it| it != NO_FILE && !is_system_header(&String::from_utf8_lossy(&it)))
+    }
+
+    fn scopes<'n>(&self, node: &'n str) -> impl Iterator<Item = &'n str>
+    where
+        'a: 'n,
+    {
+        std::iter::successors(Some(node), |it| self.field(it, "scope"))
+    }
+
     /// The number of the place that a node names, counted from 1. It is 0 if there is none.
     pub fn place(&mut self, node: &'a str) -> u32 {
         let number = |name| self.field(node, name).and_then(|it| it.parse().ok());
         let (line, column) = (number("line").unwrap_or(0), number("column").unwrap_or(0));
-        let scopes = || std::iter::successors(Some(node), |it| self.field(it, "scope"));
+        let scopes = || self.scopes(node);
         let Some(file) = scopes()
             .find_map(|it| self.field(it, "file"))
             .filter(|_| line > 0)

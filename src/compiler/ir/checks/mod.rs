@@ -22,11 +22,11 @@ mod variables;
 use std::collections::{HashMap, HashSet};
 
 pub use runtime::allow_speculation;
-pub use syntax::{Signature, take_type};
+pub use syntax::Signature;
 
 use self::accesses::Barrier;
 use self::body::Program;
-use self::debug_info::Numbering;
+use self::debug_info::{Numbering, node_of};
 use self::layout::Types;
 use self::runtime::Calls;
 use super::instruction::symbols_in;
@@ -39,10 +39,18 @@ pub fn add(module: &mut Module, texts: &mut SourceTexts, finds_races: bool) -> P
     let old = Module::parse(module.to_string().as_bytes());
     let definitions = Vec::from_iter(old.functions.iter().filter(|it| is_the_programs(it)));
     let variables = old.globals.iter().filter(|line| line.starts_with('@'));
+    let numbering = Numbering::new(&old.globals, texts);
+    let is_foreign =
+        |it: &&&Function| !node_of(&it.header).is_some_and(|it| numbering.is_in_own_file(it));
     let mut program = Program {
+        foreign: definitions
+            .iter()
+            .filter(is_foreign)
+            .map(|it| &*it.name)
+            .collect(),
         finds_races,
         types: Types::new(&old.globals),
-        numbering: Numbering::new(&old.globals, texts),
+        numbering,
         calls: Calls::default(),
         globals: variables.filter_map(|it| it.split_once(" = ")).collect(),
         global_pointers: HashMap::new(),

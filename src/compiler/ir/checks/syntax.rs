@@ -172,6 +172,13 @@ impl<'a> Signature<'a> {
         Typed::parse(self.arguments.get(index)?)
     }
 
+    /// Of the arguments.
+    pub fn types(&self) -> impl Iterator<Item = &'a str> {
+        self.arguments
+            .iter()
+            .filter_map(|it| Some(take_type(it)?.0))
+    }
+
     pub fn pointers(&self) -> impl Iterator<Item = Typed<'a>> {
         let typed = self.arguments.iter().filter_map(|it| Typed::parse(it));
         typed.filter(|it| it.space().is_some())

@@ -1,4 +1,4 @@
-//! A function's blocks, the branches between them, and calls.
+//! A function's blocks, and the branches between them.
 
 use std::fmt::Write;
 
@@ -6,17 +6,15 @@ use foldhash::HashMap;
 use spirv::{FunctionParameterAttribute, LoopControl, Op};
 
 use crate::compiler::options::CodeFlags;
-use crate::compiler::spirv::body::{Body, Local, Operation};
+use crate::compiler::spirv::body::{Body, Local};
+use crate::compiler::spirv::debug_entries::Position;
 use crate::compiler::spirv::flow::Flow;
 use crate::compiler::spirv::functions::{Function, Functions};
 use crate::compiler::spirv::globals::Globals;
-use crate::compiler::spirv::lines::{Position, declaring};
-use crate::compiler::spirv::output::CALL;
+use crate::compiler::spirv::lines::declaring;
 use crate::compiler::spirv::template::Template;
 use crate::compiler::spirv::types::{Type, Value};
-use crate::compiler::spirv::words::{
-    Id, Instruction, Result, for_each, require, signed, unsupported,
-};
+use crate::compiler::spirv::words::{Id, Instruction, Result, for_each, require, signed};
 
 const ENDINGS: [Op; 6] = [
     Op::Branch,
@@ -120,13 +118,14 @@ fn blocks_of<'a>(function: &Function<'a>, globals: &Globals) -> Result<Vec<Block
             Ok(())
         })?;
         // Khronos's translator does not repeat a line at the start of a block.
-        let stated = |it: &Instruction| {
-            globals
-                .lines
-                .as_ref()?
-                .position_after(*it, &globals.annotations)
-        };
-        position = all.iter().rev().find_map(stated).unwrap_or(position);
+        if let Some(lines) = &globals.lines {
+            position = all.iter().fold(position, |before, it| {
+                (lines
+                    .entries
+                    .position_after(*it, before, &globals.annotations))
+                .unwrap_or(before)
+            });
+        }
     }
     let mut selectors = Selectors::default();
     for Block {
@@ -225,7 +224,9 @@ impl<'a> Body<'a, '_> {
             .body
             .iter()
             .all(|it| match (it.op, it.operands) {
-                (Op::Variable, &[_, id, _]) => variables.insert(id, ()).is_none(),
+                (Op::Variable, &[_, id, _]) | (Op::UntypedVariableKHR, &[_, id, _, _]) => {
+                    variables.insert(id, ()).is_none()
+                }
                 (Op::Bitcast, &[_, id, from]) if variables.contains_key(&from) => {
                     variables.insert(id, ()).is_none()
                 }
@@ -282,7 +283,10 @@ impl<'a> Body<'a, '_> {
         else {
             return;
         };
-        if let Some(position) = lines.position_after(it, annotations) {
+        if let Some(position) = lines
+            .entries
+            .position_after(it, lines.position, annotations)
+        {
             self.move_to(position);
         } else if let Some((id, node)) = lines.declaration(it, annotations, output)
             && let Ok(Some(Local::Value(variable))) = self.local(id).map(|it| it.cloned())
@@ -405,58 +409,5 @@ impl<'a> Body<'a, '_> {
             result.ty,
             pairs.join(", ")
         ))
-    }
-
-    pub fn call_function(&mut self, operation: &Operation) -> Result<Value> {
-        let callee = self
-            .functions
-            .get(&operation.it.word(0)?)
-            .ok_or("it calls no function")?;
-        if callee.body.is_empty() && callee.name.starts_with(b"llvm.") {
-            return unsupported(format_args!(
-                "LLVM's intrinsic {}",
-                callee.name.escape_ascii()
-            ));
-        }
-        let (ids, count) = (operation.it.words_from(1), callee.parameters.len());
-        require!(ids.len() == count, "the function takes {count} arguments");
-        let arguments = ids.iter().zip(&callee.parameters).map(|(&id, (_, ty))| {
-            let text = self.value(id)?.retyped(ty)?.to_string();
-            self.globals.output.budget.spend(text.len()).map(|()| text)
-        });
-        let arguments = arguments.collect::<Result<Vec<_>>>()?.join(", ");
-        if callee.body.is_empty() {
-            let declaration = callee.header(self.globals)?;
-            self.globals.output.declare(&callee.symbol, || declaration);
-        }
-        let is_wrapper = callee.is_kernels_body
-            && self.function.is_entry_point
-            && !self.function.is_kernels_body;
-        let (returns, inlining) = (
-            &callee.returns,
-            if is_wrapper { "alwaysinline " } else { "" },
-        );
-        Ok(self.compute(
-            returns,
-            format_args!(
-                "call {returns} @{}({arguments}) {inlining}{CALL}",
-                callee.symbol
-            ),
-        ))
-    }
-
-    pub fn assume(&mut self, operation: &Operation) -> Result<()> {
-        let condition = self.value(operation.it.word(0)?)?.retyped(&Type::bool())?;
-        self.call("llvm.assume", &Type::void(), &[&condition]);
-        Ok(())
-    }
-
-    pub fn expect(&mut self, operation: &Operation) -> Result<Value> {
-        let [value, expected] = self.operands(operation.it)?;
-        expected.ty.require(&value.ty)?;
-        Ok(match expected.bits.is_some() && !value.ty.has_floats() {
-            true => self.intrinsic("expect", &value.ty, &[&value, &expected]),
-            false => value,
-        })
     }
 }

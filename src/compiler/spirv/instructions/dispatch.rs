@@ -3,6 +3,7 @@
 use spirv::Op;
 
 use crate::compiler::spirv::body::{Body, Local, Operation};
+use crate::compiler::spirv::pointers;
 use crate::compiler::spirv::types::{Type, Value};
 use crate::compiler::spirv::words::{Instruction, Result, unsupported};
 
@@ -64,6 +65,7 @@ impl<'a, 'm> Body<'a, 'm> {
             }
             SubgroupBlockWriteINTEL | SubgroupImageBlockWriteINTEL => Self::write_block_of_data,
             AssumeTrueKHR => Self::assume,
+            UntypedPrefetchKHR => |_, _| Ok(()),
             _ => return None,
         })
     }
@@ -75,13 +77,15 @@ impl<'a, 'm> Body<'a, 'm> {
             CopyObject => |body, it| body.value(it.it.word(0)?),
             ExpectKHR => Self::expect,
             FunctionCall => Self::call_function,
+            FunctionPointerCallINTEL => Self::call_pointer,
             ExtInst => Self::extended,
 
-            Variable => Self::private_variable,
+            Variable | UntypedVariableKHR => Self::private_variable,
             Load => Self::load,
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => {
                 Self::access_chain
             }
+            _ if pointers::typed_chain(op).is_some() => Self::access_chain,
             PtrEqual | PtrNotEqual | PtrDiff => Self::compare_pointers,
             GenericPtrMemSemantics => Self::pointer_semantics,
             SizeOf => Self::size_of,
@@ -170,7 +174,7 @@ impl<'a, 'm> Body<'a, 'm> {
             | GetMaxPipePackets => Self::pipe,
             IsValidReserveId => Self::is_valid_reservation,
 
-            GroupAsyncCopy => Self::copy_as_group,
+            GroupAsyncCopy | UntypedGroupAsyncCopyKHR => Self::copy_as_group,
             GroupAll | GroupAny | GroupNonUniformAll | GroupNonUniformAny => Self::vote,
             GroupBroadcast => Self::broadcast,
             GroupIAdd
@@ -181,6 +185,14 @@ impl<'a, 'm> Body<'a, 'm> {
             | GroupFMax
             | GroupUMax
             | GroupSMax
+            | GroupIMulKHR
+            | GroupFMulKHR
+            | GroupBitwiseAndKHR
+            | GroupBitwiseOrKHR
+            | GroupBitwiseXorKHR
+            | GroupLogicalAndKHR
+            | GroupLogicalOrKHR
+            | GroupLogicalXorKHR
             | GroupNonUniformIAdd
             | GroupNonUniformFAdd
             | GroupNonUniformIMul

@@ -10,6 +10,15 @@ use crate::compiler::spirv::words::{Id, Result, require, unsupported};
 pub const SUB_GROUP: &str = "sub_group";
 const EVENT: &str = "ocl_event";
 
+/// A type of that size for which the libraries have the copies of a group.
+fn element_of(bytes: u64) -> Result<Type> {
+    match bytes {
+        1 | 2 | 4 | 8 => Ok(Type::int(8 * bytes as u32)),
+        16 | 32 | 64 | 128 => Ok(Type::int(64).times(bytes as u32 / 8)),
+        _ => unsupported(format_args!("an element of {bytes} bytes")),
+    }
+}
+
 impl Body<'_, '_> {
     /// How the names of the built-in functions for an execution scope start.
     pub fn group(&mut self, scope: Id) -> Result<&'static str> {
@@ -30,15 +39,20 @@ impl Body<'_, '_> {
     }
 
     /// The libraries' copies are done when they return, so an event is only handed on.
-    pub fn copy_as_group(&mut self, Operation { it, .. }: &Operation) -> Result<Value> {
+    pub fn copy_as_group(&mut self, Operation { it, op, .. }: &Operation) -> Result<Value> {
         self.require_group(it.word(0)?, "work_group")?;
-        let [to, from, count, stride, event] = self.operands(it.skip(1))?;
+        let [to, from] = self.operands(it.skip(1))?;
+        let (element, rest) = match op {
+            Op::GroupAsyncCopy => (self.globals.pointee(&to.ty)?, it.skip(3)),
+            _ => (element_of(self.globals.integer(it.word(3)?)?)?, it.skip(4)),
+        };
+        let [count, stride, event] = self.operands(rest)?;
         let spaces = [to.ty.space()?, from.ty.space()?];
         require!(
             spaces.contains(&Space::Local) && spaces.contains(&Space::Global),
             "it copies only between global and local memory"
         );
-        let (element, is_strided) = (self.globals.pointee(&to.ty)?, stride.bits != Some(1));
+        let is_strided = stride.bits != Some(1);
         let (count, stride) = (self.count(&count, 64)?, self.count(&stride, 64)?);
         let space = if self.template.has_private_events {
             Space::Private
@@ -149,8 +163,11 @@ impl Body<'_, '_> {
 
     pub fn reduce_or_scan(&mut self, Operation { it, op, .. }: &Operation) -> Result<Value> {
         use Op::*;
-        let is_uniform = (GroupIAdd as u32..=GroupSMax as u32).contains(&(*op as u32));
+        let is_within = |first: Op, last: Op| (first as u32..=last as u32).contains(&(*op as u32));
         let (group, value) = (self.group(it.word(0)?)?, self.value(it.word(2)?)?);
+        // For the extension's operations, a sub-group has only the functions that are not uniform.
+        let is_uniform = is_within(GroupIAdd, GroupSMax)
+            || (is_within(GroupIMulKHR, GroupLogicalXorKHR) && group != SUB_GROUP);
         if !is_uniform {
             self.require_group(it.word(0)?, SUB_GROUP)?;
         }
@@ -162,19 +179,19 @@ impl Body<'_, '_> {
         let (operation, fits, is_signed) = match op {
             GroupIAdd | GroupNonUniformIAdd => ("add", ints, false),
             GroupFAdd | GroupNonUniformFAdd => ("add", floats, false),
-            GroupNonUniformIMul => ("mul", ints, false),
-            GroupNonUniformFMul => ("mul", floats, false),
+            GroupIMulKHR | GroupNonUniformIMul => ("mul", ints, false),
+            GroupFMulKHR | GroupNonUniformFMul => ("mul", floats, false),
             GroupSMin | GroupNonUniformSMin => ("min", ints, true),
             GroupUMin | GroupNonUniformUMin => ("min", ints, false),
             GroupFMin | GroupNonUniformFMin => ("min", floats, false),
             GroupSMax | GroupNonUniformSMax => ("max", ints, true),
             GroupUMax | GroupNonUniformUMax => ("max", ints, false),
             GroupFMax | GroupNonUniformFMax => ("max", floats, false),
-            GroupNonUniformBitwiseAnd => ("and", ints, false),
-            GroupNonUniformBitwiseOr => ("or", ints, false),
-            GroupNonUniformBitwiseXor => ("xor", ints, false),
-            GroupNonUniformLogicalAnd => ("logical_and", bools, true),
-            GroupNonUniformLogicalOr => ("logical_or", bools, true),
+            GroupBitwiseAndKHR | GroupNonUniformBitwiseAnd => ("and", ints, false),
+            GroupBitwiseOrKHR | GroupNonUniformBitwiseOr => ("or", ints, false),
+            GroupBitwiseXorKHR | GroupNonUniformBitwiseXor => ("xor", ints, false),
+            GroupLogicalAndKHR | GroupNonUniformLogicalAnd => ("logical_and", bools, true),
+            GroupLogicalOrKHR | GroupNonUniformLogicalOr => ("logical_or", bools, true),
             _ => ("logical_xor", bools, true),
         };
         require!(fits, "it takes no {}", value.ty);
@@ -194,9 +211,10 @@ impl Body<'_, '_> {
             other => return unsupported(format_args!("the operation {other:?}")),
         };
         // A work-group has no functions for short integers. In the top bits of a word they have the
-        // same sums, order and identities.
+        // same sums, order and identities, and in the bottom bits the same products.
         let spare = 32u32.saturating_sub(value.ty.bits());
-        let shift = (ints && spare > 0 && group != SUB_GROUP).then(|| Value::int(32, spare.into()));
+        let shift = (ints && spare > 0 && group != SUB_GROUP)
+            .then(|| Value::int(32, if operation == "mul" { 0 } else { spare.into() }));
         self.by_lanes(&value.ty, |body, lane| {
             let mut element = body.lane(&value, lane);
             if bools || shift.is_some() {

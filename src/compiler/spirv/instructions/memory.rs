@@ -9,6 +9,7 @@ use crate::compiler::spirv::mangling::As;
 use crate::compiler::spirv::output::own_symbol;
 use crate::compiler::spirv::pointers;
 use crate::compiler::spirv::types::{Kind, Space, Type, Value};
+use crate::compiler::spirv::variables::typed_variable;
 use crate::compiler::spirv::words::{Instruction, Result, require};
 
 /// What the memory operands of an instruction say.
@@ -75,7 +76,8 @@ impl Body<'_, '_> {
             ty.space()? == Space::Private,
             "a function has only private variables"
         );
-        let (variable, pointee) = (self.variable(ty, *id)?, self.globals.pointee(ty)?);
+        let (ty, it) = typed_variable(*it, ty)?;
+        let (variable, pointee) = (self.variable(&ty, *id)?, self.globals.pointee(&ty)?);
         if let Ok(initial) = it.word(1) {
             self.store_id(
                 &variable,
@@ -122,7 +124,10 @@ impl Body<'_, '_> {
 
     pub fn store(&mut self, Operation { it, .. }: &Operation) -> Result<()> {
         let pointer = self.value(it.word(0)?)?;
-        let ty = self.globals.pointee(&pointer.ty)?;
+        let ty = match self.globals.constant(it.word(1)?) {
+            Ok((ty, _)) => ty,
+            Err(_) => self.value(it.word(1)?)?.ty,
+        };
         self.store_id(&pointer, &ty, it.word(1)?, Access::read(it.skip(2), &ty)?.0)
     }
 
@@ -190,7 +195,10 @@ impl Body<'_, '_> {
         let (ty, size, operands) = match op {
             Op::CopyMemorySized => (Type::int(8), self.value(it.word(2)?)?, it.skip(3)),
             _ => {
-                let ty = self.globals.pointee(&to.ty)?;
+                let mut ty = self.globals.pointee(&to.ty)?;
+                if ty.is_void() {
+                    ty = self.globals.pointee(&from.ty)?;
+                }
                 ty.require_size()?;
                 (ty.clone(), Value::int(64, ty.size), it.skip(2))
             }
@@ -234,9 +242,15 @@ impl Body<'_, '_> {
     }
 
     pub fn access_chain(&mut self, Operation { it, op, .. }: &Operation) -> Result<Value> {
-        let (base, indices) = (self.value(it.word(0)?)?, self.all_operands(it.skip(1))?);
+        let typed = pointers::typed_chain(*op);
+        let rest = it.skip(typed.is_some().into());
+        let (base, indices) = (self.value(rest.word(0)?)?, self.all_operands(rest.skip(1))?);
+        let pointee = match typed {
+            Some(_) => self.globals.ty(it.word(0)?)?,
+            None => self.globals.pointee(&base.ty)?,
+        };
         let (keyword, operands) =
-            pointers::access_chain(*op, &base, &self.globals.pointee(&base.ty)?, &indices)?;
+            pointers::access_chain(typed.unwrap_or(*op), &base, &pointee, &indices)?;
         Ok(self.compute(&base.ty, format_args!("{keyword} {operands}")))
     }
 
@@ -248,13 +262,13 @@ impl Body<'_, '_> {
             element,
             std::slice::from_ref(index),
         )?;
-        pointer.ty.space()?;
         Ok(self.compute(&pointer.ty, format_args!("{keyword} {operands}")))
     }
 
     pub fn compare_pointers(&mut self, Operation { it, op, ty, .. }: &Operation) -> Result<Value> {
         let [one, other] = self.operands(*it)?;
-        let (space, size) = (one.ty.space()?, self.globals.pointee(&one.ty)?.size);
+        let (space, pointee) = (one.ty.space()?, self.globals.pointee(&one.ty)?);
+        let size = if pointee.is_void() { 1 } else { pointee.size };
         other.ty.require(&one.ty)?;
         if *op != Op::PtrDiff {
             return Ok(self.compare(

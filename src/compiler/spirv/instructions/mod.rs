@@ -7,6 +7,7 @@
 mod arithmetic;
 mod atomics;
 mod bits;
+mod calls;
 mod composites;
 mod control;
 mod conversions;

@@ -174,10 +174,14 @@ impl Body<'_, '_> {
     }
 
     fn printf(&mut self, it: Instruction) -> Result<Value> {
-        let format = self.value(it.word(0)?)?;
+        let (format, values) = (self.value(it.word(0)?)?, self.all_operands(it.skip(1))?);
+        self.print(&format, values)
+    }
+
+    pub fn print(&mut self, format: &Value, values: Vec<Value>) -> Result<Value> {
         format.ty.space()?;
         let mut arguments = format.to_string();
-        for argument in self.all_operands(it.skip(1))? {
+        for argument in values {
             let argument = match argument.ty.has_bools() {
                 true => self.resize(&argument, 32, false)?,
                 false => self.stored(&argument),
