@@ -7,6 +7,7 @@
 # make bench           set the machine up, build, and measure; BENCH=... holds bench/run.py's arguments
 # make fuzz-compiler   set the machine up, build, and compare random kernels with the host; takes FUZZ=...
 # make test-spirv      set the machine up, build, and run the long tests of SPIR-V, with Khronos's translators 15 and 19
+# make test-sycl       set the machine up, build, and run SYCL programs that DPC++ has compiled; takes TESTS=...
 # make test-toolchains set the machine up, build, and try clang 17 to 23 from newer Debian suites
 # make peers           unpack Rusticl, ROCm, HIP and a newer RADV into target/peers; installs nothing
 # make test-peers      set the machine up, build, and run those drivers on the simulator; takes TESTS=...
@@ -36,7 +37,7 @@ GPUS ?= gfx900 gfx90a gfx942 gfx950 gfx1010 gfx1030 gfx1100 gfx1151 gfx1153 gfx1
 CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
-.PHONY: bench bench-programs fuzz-compiler test-spirv test-toolchains peers test-peers test-radv
+.PHONY: bench bench-programs fuzz-compiler test-spirv test-sycl test-toolchains peers test-peers test-radv
 .PHONY: install uninstall deb soak vm test-vm
 .PHONY: build demo test conformance test-every-gpu test-check test-images lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
@@ -137,6 +138,16 @@ test-spirv:
 $(TRANSLATOR):
 	micromamba create --yes --prefix "$@" --override-channels --channel conda-forge llvm-spirv-19
 
+DPCPP := $(abspath $(CARGO_TARGET_DIR))/dpcpp-2025.3.2
+
+test-sycl:
+	scripts/setup sycl
+	$(MAKE) --no-print-directory build "$(DPCPP)/bin/icpx"
+	DPCPP="$(DPCPP)" $(CARGO) test --release --locked --workspace --test sycl -- --nocapture $(TESTS)
+
+$(DPCPP)/bin/icpx:
+	micromamba create --yes --prefix "$(DPCPP)" --override-channels --channel conda-forge dpcpp_impl_linux-64=2025.3.2
+
 test-toolchains:
 	scripts/setup toolchains
 	$(MAKE) --no-print-directory build
@@ -215,7 +226,7 @@ lint: $(RUFF) bench-programs
 	"$(RUFF)" format --no-cache --check tests bench
 	"$(RUFF)" check --no-cache tests bench
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --release --locked --workspace --all-targets --test peers --test vm -- -D warnings
+	$(CARGO) clippy --release --locked --workspace --all-targets --test peers --test sycl --test vm -- -D warnings
 	shellcheck scripts/* .ci/run tests/cts/stand-in.sh tools/vm/guest/init tests/vm/*.sh
 	for source in examples/*.c; do $(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null $$source || exit; done
 
