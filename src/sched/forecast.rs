@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::routing::LARGEST_IN_BATCH;
+use super::staging::LARGEST_IN_BATCH;
 use super::timeslice::{LONGEST_UNWATCHED, WATCH_PERIOD};
 use crate::command::{Blit, Dispatch, Op};
 use crate::compiler::{ArgKind, Runtime};

@@ -53,4 +53,5 @@ pub use observer::{
 pub use reservation::Reservations;
 pub use routing::LARGEST_UNPINNED;
 pub use timeline::TimelineId;
-pub use worker::{WeakWorker, Worker};
+pub use worker::Worker;
+pub use worker::weak::WeakWorker;

@@ -5,14 +5,13 @@
 //! given those pages if they are many, and otherwise the bytes go through the staging ring.
 
 use super::lowering::{DispatchStep, HostStep, Lowering, Parts, Pause, Planned};
+use super::staging::LARGEST_IN_BATCH;
 use super::step::Work;
 use crate::cmdstream::Slice;
 use crate::command::{Blit, MemoryAt, Operand, Side, Transfer};
 use crate::hw::Pitches;
 use crate::mm::MemoryRef;
 
-/// To or from system memory, copying this much twice costs less than waiting for the GPU.
-pub const LARGEST_IN_BATCH: usize = 64 << 10;
 /// Up to this size, a copy by the CPU costs less than a new pin. ROCm draws the line here too.
 pub const LARGEST_UNPINNED: usize = 1 << 20;
 /// The same for the memory of a map, which keeps its pin.

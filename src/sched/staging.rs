@@ -9,6 +9,8 @@ use crate::command::{MemoryAt, Operand};
 use crate::mm::{Allocation, MemoryRef};
 use crate::os::sync::Mutex;
 
+/// To or from system memory, copying this much twice costs less than waiting for the GPU.
+pub const LARGEST_IN_BATCH: usize = 64 << 10;
 const QUARTERS: usize = 4;
 /// No cache line then holds bytes of two transfers.
 const ALIGNMENT: usize = 256;

@@ -9,9 +9,7 @@
 //! worker's thread leaves the scheduler alone, in case more work or a waiting thread comes.
 
 mod lending;
-mod weak;
-
-pub use weak::WeakWorker;
+pub mod weak;
 
 use std::collections::VecDeque;
 use std::mem;
