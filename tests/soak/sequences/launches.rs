@@ -118,6 +118,16 @@ impl Sequence {
 
     pub fn launch(&mut self) -> Step {
         let index = self.random.choice([0, 0, 0, 1, 1, 2]).unwrap();
+        self.launch_kernel(index).map(drop)
+    }
+
+    /// Gives the memory that it writes.
+    pub fn launch_indirectly(&mut self) -> Step<Place> {
+        let [(to, _), _] = self.launch_kernel(1)?.sides;
+        Ok(to)
+    }
+
+    fn launch_kernel(&mut self, index: usize) -> Step<Shape> {
         let (name, device) = (KERNELS[index], self.open_recording.as_ref().map(|it| it.device));
         let kept = self.launchers[index].shape.clone().filter(|shape| {
             shape.sides.iter().all(|(place, _)| place.suits_device(device))
@@ -144,7 +154,7 @@ impl Sequence {
             set_salt(&self.launchers[index].kernel, launch.salt);
             self.submit(Work::Launch(launch.clone()))?;
         }
-        Ok(())
+        Ok(launch.shape)
     }
 
     /// Gives a recorded launch other memory, and returns what its update must say.

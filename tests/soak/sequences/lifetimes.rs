@@ -1,6 +1,6 @@
 //! Steps that make memory and give it back, with no regard for the commands that still use it.
 
-use super::memory::{Access, Kind, Memory, Name};
+use super::memory::{Access, Kind, Memory, Name, Place};
 use super::order::{Failure, Step, command};
 use super::sequence::Sequence;
 use crate::support::*;
@@ -13,6 +13,10 @@ impl Sequence {
             1 => self.random.choice([4096, 65536, MIB, 2 * MIB]).unwrap(),
             _ => self.any_size(256 << 10),
         };
+        self.create(kind, size)
+    }
+
+    fn create(&mut self, kind: Kind, size: usize) -> Step {
         let mut memory = Memory::new(kind, self.any_bytes(size));
         let index = self.memories.len();
         eprintln!("  create {kind:?} {index} of {size} bytes");
@@ -28,6 +32,12 @@ impl Sequence {
         let place = memory.places(index).next().unwrap();
         self.memories.push(memory);
         if is_filled {
+            return Ok(());
+        }
+        if kind.is_fine_grain() && self.random.bool() {
+            let bytes = &self.memories[index].bytes;
+            // SAFETY: the allocation is new, and has that size.
+            unsafe { place.pointer_to(0).cast::<u8>().copy_from(bytes.as_ptr(), size) };
             return Ok(());
         }
         // New memory may hold anything, so the model cannot go on without this.
@@ -141,6 +151,20 @@ impl Sequence {
 
     pub fn release_memory(&mut self) -> Step {
         let place = self.any_place(true, |place| place.kind != Kind::SystemSvm)?;
+        self.release(&place)
+    }
+
+    /// The new memory is likely to get the old one's place, if the driver gives that up too soon.
+    pub fn replace_memory_of_a_launch(&mut self) -> Step {
+        let place = self.launch_indirectly()?;
+        if place.kind == Kind::SystemSvm {
+            return Ok(());
+        }
+        self.release(&place)?;
+        self.create(place.kind, place.size)
+    }
+
+    fn release(&mut self, place: &Place) -> Step {
         let memory = &mut self.memories[place.memory];
         match place.name {
             Name::Buffer(handle) => {

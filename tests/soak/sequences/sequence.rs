@@ -36,11 +36,12 @@ pub struct Sequence {
 type Action = fn(&mut Sequence) -> Step;
 
 /// Each kind of step, with its weight.
-const STEPS: [(usize, Action); 22] = [
+const STEPS: [(usize, Action); 23] = [
     (5, Sequence::create_memory),
     (3, Sequence::create_sub_buffer),
     (3, Sequence::release_memory),
     (14, Sequence::launch),
+    (2, Sequence::replace_memory_of_a_launch),
     (1, Sequence::replace_kernel),
     (5, Sequence::write),
     (6, Sequence::read),
