@@ -63,6 +63,8 @@ pub struct Kernel {
     pub switches: Mutex<crate::engines::pm4::Switches>,
     /// Whether page-table updates queue behind unmaps: the control command `unmap-waits`.
     pub unmap_waits: AtomicBool,
+    /// Whether a job's fault comes on record only after one query: the control command `late-faults`.
+    pub late_faults: AtomicBool,
     devices: Vec<Device>,
     kfd: kfd::Contexts,
     host_memory: mm::notifier::HostMemory,
@@ -89,6 +91,7 @@ impl Kernel {
                 .collect(),
             stats,
             unmap_waits: false.into(),
+            late_faults: false.into(),
             kfd: kfd::Contexts::default(),
             host_memory: Default::default(),
             events: Events::default(),

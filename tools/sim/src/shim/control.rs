@@ -18,7 +18,7 @@ const USAGE: &str = "the commands are `fail IOCTL ERRNO [COUNT]`, `at N [IOCTL] 
                      `evict`, `timeout`, `hang`, `reset`, `unplug`, `replug`, `stats FILE`, \
                      `alive FILE`, `drop NAME [N]`, `drop none`, `hazards on|off|strict`, \
                      `waive NAME`, `journal scalar-loads`, `unmap-waits on|off`, \
-                     `clock simulated`, `cost on` and `settle`";
+                     `late-faults on|off`, `clock simulated`, `cost on` and `settle`";
 const COST: &str = "RESCL_SIM_COST";
 const WAIVERS: &str = "the waivers are ACCUM_OFFSET, COHER_SIZE_HI, TC_WB_ACTION, SW_MODE and none";
 const CAUSES: &str = "the causes are numa, collapse and compaction";
@@ -119,6 +119,9 @@ fn run(process: &'static Process, command: &str) -> Outcome {
         }
         ["unmap-waits", state @ ("on" | "off")] => {
             kernel.unmap_waits.store(state == "on", Ordering::Relaxed)
+        }
+        ["late-faults", state @ ("on" | "off")] => {
+            kernel.late_faults.store(state == "on", Ordering::Relaxed)
         }
         ["clock", "simulated"] if kernel.stats.cost.model().is_some() => {
             return Err(crate::cost::NEEDS_REAL_TIME.into());

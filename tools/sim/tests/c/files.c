@@ -57,6 +57,7 @@ CASE_ON("gfx1100,gfx1100", nodes_are_character_devices) {
 }
 
 CASE(sysfs_describes_the_pci_device) {
+    not_compared("the guest's GPU is another product, in another slot");
     CHECK(!strcmp(slurp(DEVICE "/vendor"), "0x1002\n"));
     CHECK(!strcmp(slurp(DEVICE "/device"), "0x744c\n"));
     CHECK(!strcmp(slurp("/sys/class/drm/renderD128/device/revision"), "0xc8\n"));
@@ -120,6 +121,7 @@ CASE(a_number_reused_behind_the_shim_is_no_gpu) {
 }
 
 CASE(closing_frees_memory_descriptors_and_threads) {
+    not_compared("it is about the simulator's own descriptors and threads");
     int descriptors = entries("/proc/self/fd");
     uint64_t used;
     for (int round = 0; round < 200; round++) {
@@ -136,6 +138,7 @@ CASE(closing_frees_memory_descriptors_and_threads) {
 }
 
 CASE(a_child_has_a_machine_of_its_own) {
+    not_compared("Linux lets a child use its parent's file, which is not modelled");
     open_gpu();
     CHECK(run(new_job()) == 0);
     if (fork() == 0) {
@@ -160,6 +163,7 @@ CASE(a_process_may_exit_while_a_job_runs) {
 }
 
 CASE(shell_tools_see_the_same_files) {
+    not_compared("it is about the simulator's own files");
     CHECK(system("test -c /dev/dri/renderD128 && ls -lR /dev/dri /sys/class/kfd/kfd/ >/dev/null &&"
                  "test $(find /sys/class/kfd/kfd/ -name gpu_id | wc -l) = 2 &&"
                  "test $(cat /sys/class/drm/*128/device/vendor) = 0x1002") == 0);

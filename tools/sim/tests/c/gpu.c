@@ -33,6 +33,12 @@ struct drm_amdgpu_info_gpuvm_fault last_fault(void) {
     return fault;
 }
 
+int has_faulted_at(uint64_t va) {
+    if (is_compared())
+        usleep(stretched(0));
+    return last_fault().addr == (va & 0xfffffffff000);
+}
+
 int64_t create(uint64_t size, uint64_t domains, uint64_t flags) {
     union drm_amdgpu_gem_create bo = {.in = {size, PAGE, domains, flags}};
     return DRM(AMDGPU_GEM_CREATE, &bo) ? -1 : (int64_t)bo.out.handle;
@@ -128,7 +134,11 @@ int64_t submit(struct job *job) {
         chunks[i] = (uintptr_t)&job->extra[i];
     union drm_amdgpu_cs cs = {.in = {context, 0, job->extras, 0, (uintptr_t)chunks}};
     job->extras = extras;
-    return DRM(AMDGPU_CS, &cs) ? -1 : (int64_t)cs.out.handle;
+    /* Linux gives EAGAIN if a userptr's pages change during the call. */
+    while (DRM(AMDGPU_CS, &cs))
+        if (errno != EAGAIN || !is_compared())
+            return -1;
+    return cs.out.handle;
 }
 
 int wait_job(uint64_t sequence, uint64_t deadline) {
@@ -154,8 +164,27 @@ struct job *writer(struct buffer target, uint32_t value) {
     return job;
 }
 
+static volatile uint32_t *latest_gates[8];
+static _Atomic size_t gate_count;
+
+pid_t open_gate_from_outside(volatile uint32_t *gate, uint64_t microseconds) {
+    pid_t child = fork();
+    if (!child) {
+        usleep(microseconds);
+        *gate = 1;
+        _exit(0);
+    }
+    return child;
+}
+
+void open_gates(void) {
+    for (size_t i = 0; i < COUNT(latest_gates) && latest_gates[i]; i++)
+        *latest_gates[i] = 1;
+}
+
 volatile uint32_t *emit_gate(struct job *job) {
     struct buffer gate = new_buffer(PAGE, GTT, 0, RW | AMDGPU_VM_MTYPE_UC);
+    latest_gates[gate_count++ % COUNT(latest_gates)] = gate.words;
     list(job, gate.handle);
     emit_write(job, gate.va + 4, 1);
     PACKET(job, WAIT_REG_MEM, 1 << 4 | 3, SPLIT(gate.va), 1, ~0u, 4);

@@ -2,6 +2,8 @@
 #include "harness.h"
 
 #include <dlfcn.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 static struct {
@@ -13,10 +15,10 @@ static size_t case_count;
 /* Standard error is a memory file, and this much of it has been read. */
 static off_t heard;
 
-/* COMPARED_ON, if it is set, replaces each case's machine, so that the simulator can be compared
- * with Linux. Its messages then go unread, and a case that Linux cannot run ends with one of these. */
-enum { NEEDS_CONTROL = 77, NEEDS_ANOTHER_MACHINE = 78 };
+/* The value of COMPARED_ON, which replaces each case's machine. */
 static const char *compared;
+static int failures;
+enum { NOT_COMPARED = 77, MOST_FAILURES = 8 };
 
 void add_case(const char *name, const char *gpus, void (*run)(void)) {
     CHECK(case_count < COUNT(cases));
@@ -33,9 +35,27 @@ static const char *unheard(void) {
 void fail(const char *file, int line, const char *what) {
     int error = errno;
     dprintf(STDOUT_FILENO, "%s:%d: %s (errno: %s)\n%s", file, line, what, strerror(error),
-            unheard());
-    _exit(1);
+            compared ? "" : unheard());
+    if (!compared || ++failures == MOST_FAILURES)
+        _exit(1);
 }
+
+int is_compared(void) { return !!compared; }
+
+int unless_compared(const char *reason) {
+    if (compared)
+        dprintf(STDOUT_FILENO, "    a part is left out: %s\n", reason);
+    return !compared;
+}
+
+void not_compared(const char *reason) {
+    if (compared) {
+        dprintf(STDOUT_FILENO, "left out: %s\n", reason);
+        _exit(NOT_COMPARED);
+    }
+}
+
+uint64_t stretched(uint64_t microseconds) { return microseconds + (compared ? 200000 : 0); }
 
 int said(const char *text) {
     if (compared)
@@ -58,14 +78,17 @@ int said_first(const char *text) {
 }
 
 int control(const char *command) {
-    if (compared)
-        _exit(NEEDS_CONTROL);
     int (*function)(const char *) = dlsym(RTLD_DEFAULT, "rescl_sim_control");
+    int evicts = compared && !strcmp(command, "evict");
+    if (compared && !evicts && strcmp(command, "unmap-waits on"))
+        not_compared("it needs the control interface");
+    if (compared && !function)
+        return evicts && strcmp(slurp("/sys/kernel/debug/dri/0/amdgpu_evict_vram"), "0\n");
     CHECK(function);
     return function(command);
 }
 
-void simulate_time(void) { CHECK(control("clock simulated") == 0); }
+void simulate_time(void) { CHECK(compared || control("clock simulated") == 0); }
 
 uint64_t milliseconds(void) {
     struct timespec now;
@@ -89,32 +112,29 @@ void *host_pages(size_t count) {
     return pages;
 }
 
-/* A case on gfx1100 or gfx90a with the default kernel is seldom about the chip or the kernel. */
-static int fits_compared(const char *gpus) {
-    const char *options = strchrnul(gpus, ':');
-    if (strncmp(gpus, "gfx1100", options - gpus) && strncmp(gpus, "gfx90a", options - gpus))
-        return 0;
-    for (char *rest = strdup(options), *option; (option = strsep(&rest, ":"));)
-        if (!strstr(compared, option))
-            return 0;
-    return 1;
+/* The guest runs everything as root, and the simulator plays an ordinary user's kernel. */
+static void drop_capabilities(void) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    CHECK(syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){0}) == 0);
 }
 
 int main(int argc, char **argv) {
     compared = getenv("COMPARED_ON");
     for (size_t i = 0; i < case_count; i++) {
         if (argc == 1) {
-            puts(cases[i].name);
+            printf(compared ? "%s %s\n" : "%s\n", cases[i].name, cases[i].gpus);
         } else if (!strcmp(argv[1], cases[i].name)) {
             CHECK(dup2(memfd_create("stderr", 0), STDERR_FILENO) == STDERR_FILENO);
-            if (compared && !fits_compared(cases[i].gpus))
-                return NEEDS_ANOTHER_MACHINE;
             CHECK(setenv("RESCL_SIM", compared ?: cases[i].gpus, 1) == 0);
+            if (compared)
+                drop_capabilities();
             /* A deadlock ends as a failure. */
-            alarm(compared ? 20 : 120);
+            alarm(compared ? 30 : 120);
             cases[i].run();
+            if (compared)
+                open_gates();
             CHECK(compared || !*unheard());
-            return 0;
+            return !!failures;
         }
     }
     return argc != 1;

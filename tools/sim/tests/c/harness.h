@@ -27,12 +27,14 @@
 #define CASE(name) CASE_ON("gfx1100", name)
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
-#define FAILS(call, error) CHECK((call) == -1 && errno == (error))
+#define FAILS(call, error)                                                                         \
+    ((call) == -1 && errno == (error) ? (void)0 : fail(__FILE__, __LINE__, #call " gives " #error))
 /* The simulator has printed just one line since the last SAID, and it holds `text`. */
 #define SAID(text) CHECK(said(text))
 
 void add_case(const char *name, const char *gpus, void (*run)(void));
-_Noreturn void fail(const char *file, int line, const char *what);
+/* It ends the case, except in a comparison, which wants to see all that differs. */
+void fail(const char *file, int line, const char *what);
 int said(const char *text);
 /* The same for the first of several lines. */
 int said_first(const char *text);
@@ -40,6 +42,16 @@ int control(const char *command);
 /* From now on a sleep ends only when all that can happen in its time has happened. */
 void simulate_time(void);
 uint64_t milliseconds(void);
+
+/* linux/mod.rs runs the cases both on the simulator and on Linux, as a gfx90a with Linux 7.2. Time is
+ * real there, and the simulator's messages go unread. */
+int is_compared(void);
+/* Leaves the case out of that comparison. */
+void not_compared(const char *reason);
+/* Whether a part of a case is to run, which it does not in a comparison. */
+int unless_compared(const char *reason);
+/* So many microseconds of simulated time, or in a comparison enough for an emulated machine. */
+uint64_t stretched(uint64_t microseconds);
 /* A number from what the command `stats` or `alive` writes; 0 if it is not there. */
 int64_t counted(const char *command, const char *key);
 /* The same for the counts of work, within the object `group`. */
@@ -94,6 +106,8 @@ uint32_t new_context(void);
 uint64_t context_flags(void);
 int query(uint32_t what, uint32_t argument, void *out, uint32_t size);
 struct drm_amdgpu_info_gpuvm_fault last_fault(void);
+/* Whether that is in this page. Linux may record a fault after it has signalled the job's fence. */
+int has_faulted_at(uint64_t va);
 int64_t create(uint64_t size, uint64_t domains, uint64_t flags);
 int64_t userptr(const volatile void *address, uint64_t size, uint32_t flags);
 int close_bo(uint32_t handle);
@@ -146,5 +160,9 @@ void emit_write(struct job *job, uint64_t va, uint32_t value);
 struct job *writer(struct buffer target, uint32_t value);
 /* Holds the job up until the host sets the word that this returns to 1. */
 volatile uint32_t *emit_gate(struct job *job);
+/* Gives the process. A thread would not do while a fork waits, since its page faults wait too. */
+pid_t open_gate_from_outside(volatile uint32_t *gate, uint64_t microseconds);
+/* So that no job is left to time out under a later case. */
+void open_gates(void);
 /* Submits the job, and returns when it has come to the end of what it had, and to a gate. */
 volatile uint32_t *submit_to_gate(struct job *job, int64_t *sequence);

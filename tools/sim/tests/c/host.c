@@ -34,6 +34,7 @@ CASE(a_read_only_userptr_is_never_written) {
 
 static volatile uint32_t *gate;
 static uint32_t shared_handle;
+static int is_opened_from_outside;
 
 static void *open_gate_later(void *unused) {
     usleep(30000);
@@ -49,6 +50,8 @@ static int64_t submit_user_of(void *page) {
     gate = emit_gate(job);
     emit_write(job, shared.va, 1);
     shared_handle = shared.handle;
+    if (is_opened_from_outside)
+        open_gate_from_outside(gate, stretched(200000));
     return submit(job);
 }
 
@@ -56,7 +59,7 @@ static int64_t submit_user_of(void *page) {
     do {                                                                                           \
         int64_t sequence = submit_user_of(page);                                                   \
         pthread_t thread;                                                                          \
-        CHECK(pthread_create(&thread, NULL, open_gate_later, NULL) == 0);                          \
+        CHECK(is_compared() || pthread_create(&thread, NULL, open_gate_later, NULL) == 0);         \
         change;                                                                                    \
         CHECK(*gate == 1 && wait_job(sequence, FOREVER) == 0);                                     \
         CHECK(close_bo(shared_handle) == 0);                                                       \
@@ -65,6 +68,7 @@ static int64_t submit_user_of(void *page) {
 CASE(changes_to_the_pages_wait_for_the_job) {
     simulate_time();
     open_gpu();
+    is_opened_from_outside = is_compared();
     char *page = host_pages(1);
     WAITS_FOR_THE_JOB(page, madvise(page, PAGE, MADV_DONTNEED));
     WAITS_FOR_THE_JOB(page, if (fork() == 0) _exit(0));
@@ -84,6 +88,7 @@ CASE(changes_to_other_pages_do_not_wait) {
 }
 
 CASE(pages_that_vanish_unseen_fail_the_job_and_not_the_host) {
+    not_compared("Linux sees raw system calls too");
     open_gpu();
     for (int protect = 0; protect < 2; protect++) {
         context = new_context();
@@ -103,6 +108,7 @@ CASE(pages_that_vanish_unseen_fail_the_job_and_not_the_host) {
 static void exit_with_42(int signal) { _exit(signal == SIGSEGV ? 42 : 1); }
 
 CASE(the_hosts_own_crashes_are_still_its_own) {
+    not_compared("it is about the simulator's handler of SIGSEGV");
     for (int handled = 0; handled < 2; handled++) {
         if (fork() == 0) {
             if (handled)

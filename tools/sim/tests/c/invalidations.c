@@ -35,22 +35,26 @@ static void start_job(void *page) {
     if (page)
         list(job, share(page, PAGE, RW).handle);
     gate = emit_gate(job);
-    CHECK(pthread_create(&opener, NULL, open_gate_later, (void *)microseconds()) == 0);
+    if (is_compared())
+        open_gate_from_outside(gate, stretched(700000));
+    else
+        CHECK(pthread_create(&opener, NULL, open_gate_later, (void *)microseconds()) == 0);
     CHECK(submit(job) == 1);
 }
 
 /* Whether the job has ended by now. */
 static int waited(void) {
     int ended = *gate;
-    CHECK(pthread_join(opener, NULL) == 0 && wait_job(1, FOREVER) == 0);
+    CHECK((is_compared() || pthread_join(opener, NULL) == 0) && wait_job(1, FOREVER) == 0);
     return ended;
 }
 
 static int child_has(const volatile void *page) {
     int status;
-    if (fork() == 0)
+    pid_t child = fork();
+    if (!child)
         _exit(msync((void *)page, PAGE, MS_ASYNC) == 0);
-    CHECK(wait(&status) > 0 && WIFEXITED(status));
+    CHECK(waitpid(child, &status, 0) > 0 && WIFEXITED(status));
     return WEXITSTATUS(status);
 }
 
@@ -91,6 +95,7 @@ static int munmap_waits_for_a_job_that_does_not_list_the_page(void) {
 }
 
 CASE(linux_6_12_waits_for_the_jobs_of_the_bo) {
+    not_compared("it is about Linux 6.12");
     CHECK(!munmap_waits_for_a_job_that_does_not_list_the_page());
 }
 
@@ -105,7 +110,7 @@ CASE(a_notifier_that_waits_holds_up_submissions) {
     pthread_t thread;
     start_job(page);
     CHECK(pthread_create(&thread, NULL, unmap, page) == 0);
-    usleep(1);
+    usleep(stretched(1));
     CHECK(!*gate && submit(unrelated) == 1 && waited());
 }
 

@@ -13,7 +13,7 @@ CASE(version_and_capabilities) {
     char name[8] = "-------";
     struct drm_version version = {.name_len = 3, .name = name};
     CHECK(DRM(VERSION, &version) == 0 && !strcmp(name, "amd----") && version.name_len == 6);
-    CHECK(version.version_major == 3 && version.version_minor == 61);
+    CHECK(version.version_major == 3 && version.version_minor == (is_compared() ? 64 : 61));
     struct drm_get_cap cap = {DRM_CAP_SYNCOBJ_TIMELINE};
     CHECK(DRM(GET_CAP, &cap) == 0 && cap.value == 1);
     FAILS(DRM(GET_CAP, &(struct drm_get_cap){0x99}), EINVAL);
@@ -25,7 +25,8 @@ CASE(unknown_requests_are_named_and_bad_pointers_refused) {
     uint32_t word;
     FAILS(ioctl(gpu, DRM_IOWR(0x7f, uint32_t), &word), EINVAL);
     SAID("error: unknown ioctl 0xc004647f");
-    FAILS(DRM(AMDGPU_GEM_OP, &(struct drm_amdgpu_gem_op){0}), EINVAL);
+    if (unless_compared("GEM_OP is not modelled"))
+        FAILS(DRM(AMDGPU_GEM_OP, &(struct drm_amdgpu_gem_op){0}), EINVAL);
     SAID("error: ioctl GEM_OP is not modelled");
     FAILS(query(0x77, 0, &word, 4), EINVAL);
     SAID("error: INFO: unsupported query 0x77");
@@ -107,6 +108,7 @@ CASE(mmap_shares_a_bo_and_keeps_it_alive) {
 }
 
 CASE(a_huge_bo_is_committed_only_where_it_is_touched) {
+    not_compared("it is about the simulator's own use of memory");
     open_gpu();
     uint64_t size = 20ull << 30, last = size - 4, resident;
     struct buffer huge = new_buffer(size, VRAM, 0, RW);
@@ -137,11 +139,54 @@ CASE(gem_userptr_checks_flags_and_pages) {
     CHECK(mprotect(pages + 2 * PAGE, PAGE, PROT_NONE) == 0 && munmap(pages + 3 * PAGE, PAGE) == 0);
     FAILS(userptr(pages, 2 * PAGE, REGISTER | VALIDATE), EPERM);
     CHECK(userptr(pages, 2 * PAGE, READONLY | VALIDATE) > 0);
-    FAILS(userptr(pages, 2 * PAGE, READONLY | VALIDATE | ANONONLY), EPERM);
+    if (unless_compared("Linux 7.2 has a case of its own for ANONONLY"))
+        FAILS(userptr(pages, 2 * PAGE, READONLY | VALIDATE | ANONONLY), EPERM);
     CHECK(userptr(pages, PAGE, REGISTER | VALIDATE | ANONONLY) > 0);
     FAILS(userptr(pages + 2 * PAGE, PAGE, REGISTER | VALIDATE), EFAULT);
     FAILS(userptr(pages + 3 * PAGE, PAGE, REGISTER | VALIDATE), EFAULT);
     CHECK(userptr(pages + 3 * PAGE, PAGE, REGISTER) > 0);
+}
+
+CASE_ON("gfx1100:linux=7.2", linux_7_2_checks_a_userptrs_address_and_only_its_first_vma) {
+    open_gpu();
+    char *pages = host_pages(2);
+    CHECK(mprotect(pages + PAGE, PAGE, PROT_READ) == 0);
+    CHECK(userptr(pages, 2 * PAGE, READONLY | VALIDATE | ANONONLY) > 0);
+    FAILS(userptr((void *)HIGH, PAGE, REGISTER), EFAULT);
+    FAILS(userptr(pages, 0, REGISTER), ENOSPC);
+}
+
+CASE_ON("gfx1100:linux=7.2", linux_7_2_takes_more_flags_for_a_bo) {
+    open_gpu();
+    CHECK(create(PAGE, GTT, AMDGPU_GEM_CREATE_COHERENT) == 1);
+    CHECK(create(PAGE, GTT, AMDGPU_GEM_CREATE_UNCACHED) == 2);
+    CHECK(create(PAGE, VRAM, AMDGPU_GEM_CREATE_VRAM_WIPE_ON_RELEASE) == 3);
+    FAILS(create(PAGE, GTT, 1ull << 40), EINVAL);
+    SAID("unsupported flags");
+}
+
+CASE(sizes_are_checked_and_the_lowest_free_handle_is_taken) {
+    open_gpu();
+    FAILS(create(0, GTT, 0), ENOSPC);
+    FAILS(create(256ull << 30, GTT, 0), ENOMEM);
+    FAILS(create(256ull << 30, VRAM, 0), ENOMEM);
+    CHECK(create(1, VRAM, 0) == 1 && create(1, GTT, 0) == 2 && close_bo(1) == 0);
+    FAILS(close_bo(1), EINVAL);
+    CHECK(create(1, GTT, 0) == 1);
+}
+
+CASE_ON("gfx90a:linux=7.2", the_address_space_and_the_rings_of_gfx90a) {
+    open_gpu();
+    struct drm_amdgpu_info_device device;
+    CHECK(query(AMDGPU_INFO_DEV_INFO, 0, &device, sizeof(device)) == 0);
+    CHECK(device.virtual_address_offset == 0x10000 && device.virtual_address_max == 1ull << 47);
+    CHECK(device.high_va_offset == HIGH && device.high_va_max == 0xffffffffffbf0000);
+    CHECK(!device.tcp_cache_size && !device.gl2c_cache_size);
+    uint32_t most[AMDGPU_HW_IP_NUM];
+    CHECK(query(AMDGPU_INFO_MAX_IBS, 0, most, sizeof(most)) == 0 && most[AMDGPU_HW_IP_COMPUTE] == 125);
+    struct drm_amdgpu_info_hw_ip ip;
+    CHECK(query(AMDGPU_INFO_HW_IP_INFO, AMDGPU_HW_IP_COMPUTE, &ip, sizeof(ip)) == 0);
+    CHECK(ip.ib_start_alignment == 32 && ip.ib_size_alignment == 32);
 }
 
 CASE(gem_va_checks_addresses) {

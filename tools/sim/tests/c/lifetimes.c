@@ -23,6 +23,7 @@ CASE(a_listed_bo_outlives_its_handle_and_its_address) {
 }
 
 CASE(a_bo_that_is_freed_and_was_not_listed_is_gone) {
+    not_compared("the simulator faults where Linux's mapping happens to last");
     open_gpu();
     struct buffer target = new_buffer(PAGE, VRAM, 0, RW);
     CHECK(submit(gated_writer(target)) == 1 && close_bo(target.handle) == 0);
@@ -40,6 +41,7 @@ CASE(a_userptr_that_is_unmapped_before_the_submission_is_gone) {
 }
 
 CASE(a_userptr_must_not_be_freed_under_a_job) {
+    not_compared("the simulator ends a job that Linux lets run on unguarded pages");
     open_gpu();
     struct buffer target = share(host_pages(1), PAGE, RW);
     struct job *job = gated_writer(target);
@@ -51,6 +53,7 @@ CASE(a_userptr_must_not_be_freed_under_a_job) {
 }
 
 CASE(a_bo_list_keeps_a_userptr_until_it_is_destroyed) {
+    not_compared("the simulator ends a job that Linux lets run on unguarded pages");
     open_gpu();
     for (int destroy = 0; destroy < 2; destroy++) {
         struct buffer target = share(host_pages(1), PAGE, RW);

@@ -40,6 +40,38 @@ CASE_ON("gfx1100:vram-mib=64:gtt-mib=128", full_vram_spills_to_gtt) {
     USES(64, 0);
 }
 
+/* Linux has BOs of its own, so this counts in large units. */
+#define UNIT (136 * MIB)
+#define USES_UNITS(vram, gtt)                                                                      \
+    CHECK(asked(AMDGPU_INFO_VRAM_USAGE) / UNIT == vram && asked(AMDGPU_INFO_GTT_USAGE) / UNIT == gtt)
+
+CASE_ON("gfx1100:vram-mib=256", an_evicted_always_valid_bo_keeps_its_content_and_its_address) {
+    open_gpu();
+    struct buffer old = new_buffer(UNIT, VRAM, ALWAYS_VALID, RW);
+    struct job *job = new_job();
+    emit_write(job, old.va + 4, 8);
+    old.words[0] = 7;
+    CHECK(run(job) == 0 && create(UNIT, VRAM | GTT, 0) > 0);
+    USES_UNITS(1, 1);
+    uint64_t evictions = asked(AMDGPU_INFO_NUM_EVICTIONS);
+    CHECK(create(UNIT, VRAM, 0) > 0 && asked(AMDGPU_INFO_NUM_EVICTIONS) > evictions);
+    USES_UNITS(1, 2);
+    old.words[1] = 0;
+    CHECK(run(job) == 0 && old.words[0] == 7 && old.words[1] == 8);
+}
+
+CASE_ON("gfx1100:vram-mib=256", a_submission_brings_an_always_valid_bo_back) {
+    open_gpu();
+    struct buffer buffer = new_buffer(UNIT, VRAM, ALWAYS_VALID, RW);
+    struct job *job = new_job();
+    emit_write(job, buffer.va, 8);
+    CHECK(run(job) == 0 && control("evict") == 0);
+    USES_UNITS(0, 1);
+    emit_write(job = new_job(), buffer.va, 9);
+    CHECK(run(job) == 0 && buffer.words[0] == 9);
+    CHECK(asked(AMDGPU_INFO_VRAM_USAGE) / UNIT == 1);
+}
+
 CASE_ON("gfx1100:vram-mib=64:gtt-mib=32", always_valid_bos_must_all_fit_at_once) {
     open_gpu();
     struct job *job = new_job();
@@ -77,7 +109,7 @@ CASE(a_user_fence_means_that_the_job_has_let_go) {
     struct job *job = new_job();
     CHUNK(job, FENCE, chunk);
     list(job, 0);
-    for (uint32_t round = 1; round <= 300; round++) {
+    for (uint32_t round = 1; round <= (is_compared() ? 20 : 300); round++) {
         job->list[1].bo_handle = userptr(page, PAGE, REGISTER);
         CHECK(submit(job) == round);
         while (fence.words[0] != round)

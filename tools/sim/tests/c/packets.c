@@ -22,6 +22,7 @@ static uint64_t gpu_clock(void) {
 }
 
 CASE(writes_and_copies) {
+    not_compared("its cache operations are gfx11's");
     open_gpu();
     struct job *job = job_with_data();
     PACKET(job, NOP, 0xdead, 0xbeef);
@@ -63,6 +64,7 @@ CASE(dma_fills_and_copies_across_mappings) {
 }
 
 CASE_ON("gfx1100:job-timeout-ms=250", each_comparison_passes_and_holds) {
+    not_compared("it tests only the command processor, which is the same code on both sides");
     simulate_time();
     /* For <, <=, ==, !=, >= and >: a reference that the masked word, 5, meets and one it fails. */
     uint32_t references[][2] = {{6, 5}, {5, 4}, {5, 6}, {6, 5}, {5, 6}, {4, 5}};
@@ -130,6 +132,7 @@ static void refused(struct job *job, const char *text) {
     } while (0)
 
 CASE(bad_packets_are_named_and_hang_the_job) {
+    not_compared("it tests only the command processor, which is the same code on both sides");
     open_gpu();
     REFUSED("error: job 1: the IB at 0xffff800000100000, dword 0: unknown packet opcode 0x2d",
             0x2d, 0);
@@ -162,6 +165,7 @@ CASE(bad_packets_are_named_and_hang_the_job) {
 }
 
 CASE(bad_ibs_are_named_and_hang_the_job) {
+    not_compared("it tests only the command processor, which is the same code on both sides");
     uint32_t headers[] = {0, 0x80000000, 0xc0001001, 0xc0101000};
     const char *texts[] = {"not a type-3", "not a type-3", "the header has", "past the end"};
     open_gpu();

@@ -59,7 +59,8 @@ CASE(metadata_goes_with_the_bo) {
     CHECK(DRM(AMDGPU_GEM_METADATA, &get) == 0 && get.data.flags == 3 && get.data.tiling_info == 4);
     CHECK(get.data.data_size_bytes == 4 && get.data.data[0] == 5 && get.data.data[1] == 1);
     get.op = 3;
-    FAILS(DRM(AMDGPU_GEM_METADATA, &get), EINVAL);
+    if (unless_compared("Linux ignores an unknown operation"))
+        FAILS(DRM(AMDGPU_GEM_METADATA, &get), EINVAL);
     SAID("GEM_METADATA: unknown operation 3");
 }
 
@@ -75,11 +76,12 @@ CASE(another_file_gets_the_same_bo_and_keeps_it_alive) {
     CHECK(import_bo(fd) == imported.handle && close(fd) == 0 && control("evict") == 0);
     CHECK(run(writer(imported, 5)) == 0);
     uint64_t used;
-    CHECK(query(AMDGPU_INFO_VRAM_USAGE, 0, &used, 8) == 0 && used == PAGE);
+    int is_exact = unless_compared("Linux's use of VRAM includes its own BOs");
+    CHECK(query(AMDGPU_INFO_VRAM_USAGE, 0, &used, 8) == 0 && (!is_exact || used == PAGE));
     uint32_t *words = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, gpu, mmap_offset(imported.handle));
     CHECK(words[0] == 5 && words[1] == 7 && munmap(words, PAGE) == 0);
     CHECK(close_bo(imported.handle) == 0);
-    CHECK(query(AMDGPU_INFO_VRAM_USAGE, 0, &used, 8) == 0 && used == 0);
+    CHECK(query(AMDGPU_INFO_VRAM_USAGE, 0, &used, 8) == 0 && (!is_exact || used == 0));
 }
 
 CASE_ON("gfx1100,gfx90a", another_gpu_shares_the_pages_of_gtt) {
@@ -125,15 +127,14 @@ static int waits(struct client first, uint32_t earlier, struct client second, ui
     use(second);
     list(job = new_job(), later);
     sequence = submit(job);
-    usleep(1000);
+    usleep(stretched(1000));
     int busy = wait_job(sequence, 0);
     *gate = 1;
-    usleep(1000);
-    CHECK(wait_job(sequence, 0) == 0);
+    CHECK(wait_job(sequence, FOREVER) == 0);
     return busy;
 }
 
-CASE_ON("gfx1100,gfx1100", explicit_sync_does_not_reach_another_gpu) {
+CASE(only_another_files_jobs_wait_for_a_shared_bo) {
     simulate_time();
     for (int explicit = 0; explicit < 2; explicit++) {
         struct client owner = open_client(128), sibling = {gpu, new_context()};
@@ -141,11 +142,22 @@ CASE_ON("gfx1100,gfx1100", explicit_sync_does_not_reach_another_gpu) {
         int fd = export_bo(own);
         struct client near = open_client(128);
         uint32_t same = import_bo(fd);
-        struct client far = open_client(129);
-        uint32_t foreign = import_bo(fd);
         CHECK(!waits(owner, own, sibling, own));
         CHECK(waits(owner, own, near, same) == !explicit);
         CHECK(waits(near, same, owner, own) == !explicit);
+    }
+}
+
+CASE_ON("gfx1100,gfx1100", explicit_sync_does_not_reach_another_gpu) {
+    simulate_time();
+    for (int explicit = 0; explicit < 2; explicit++) {
+        struct client owner = open_client(128);
+        uint32_t own = create(PAGE, GTT, explicit ? EXPLICIT : 0);
+        int fd = export_bo(own);
+        struct client near = open_client(128);
+        uint32_t same = import_bo(fd);
+        struct client far = open_client(129);
+        uint32_t foreign = import_bo(fd);
         CHECK(waits(far, foreign, owner, own) == !explicit);
         CHECK(waits(owner, own, far, foreign) && waits(near, same, far, foreign));
     }
@@ -170,19 +182,26 @@ static int waits_after(int steps) {
     }
     context = new_context();
     sequence = submit(job);
-    usleep(1000);
+    usleep(stretched(1000));
     int busy = wait_job(sequence, 0);
     *gate = 1;
     CHECK(wait_job(sequence, FOREVER) == 0);
     return busy;
 }
 
-CASE(new_mappings_queue_behind_an_unmap) {
+CASE(new_mappings_queue_behind_a_close) {
     simulate_time();
     CHECK(control("unmap-waits on") == 0);
-    CHECK(!waits_after(MAP | LIST_IT) && !waits_after(UNMAP) && !waits_after(UNMAP | MAP));
-    CHECK(waits_after(UNMAP | MAP | LIST_IT) && waits_after(CLOSE | MAP | LIST_IT));
+    CHECK(!waits_after(MAP | LIST_IT) && !waits_after(MAP_ALWAYS_VALID));
+    CHECK(waits_after(CLOSE | MAP | LIST_IT));
     CHECK(waits_after(CLOSE | MAP_ALWAYS_VALID));
+}
+
+CASE(new_mappings_queue_behind_an_unmap) {
+    not_compared("it is about Linux 6.12");
+    simulate_time();
+    CHECK(control("unmap-waits on") == 0);
+    CHECK(!waits_after(UNMAP) && !waits_after(UNMAP | MAP) && waits_after(UNMAP | MAP | LIST_IT));
     CHECK(control("unmap-waits off") == 0 && !waits_after(UNMAP | MAP | LIST_IT));
 }
 

@@ -49,7 +49,7 @@ CASE(the_user_fence_gets_the_sequence_number) {
     struct buffer page = new_buffer(PAGE, GTT, 0, RW);
     struct job *job = new_job();
     struct drm_amdgpu_cs_chunk_fence fence, refused[] = {
-        {999}, {page.handle, PAGE}, {create(2 * PAGE, GTT, 0)}, {create(PAGE, VRAM, 0)},
+        {999}, {page.handle, PAGE}, {create(2 * PAGE, GTT, 0)},
         {userptr(host_pages(1), PAGE, REGISTER)},
     };
     CHUNK(job, FENCE, fence);
@@ -57,6 +57,9 @@ CASE(the_user_fence_gets_the_sequence_number) {
         fence = refused[i];
         FAILS(submit(job), EINVAL);
     }
+    fence = (struct drm_amdgpu_cs_chunk_fence){create(PAGE, VRAM, 0)};
+    if (unless_compared("Linux 7.2 takes a fence in VRAM, with a WARNING"))
+        FAILS(submit(job), EINVAL);
     fence = (struct drm_amdgpu_cs_chunk_fence){page.handle, 16};
     CHECK(run(job) == 0 && run(job) == 0 && page.words[4] == 2);
     CHUNK(job, FENCE, fence);
@@ -96,6 +99,7 @@ CASE_ON("gfx1100:gtt-mib=16:vram-mib=16", all_listed_bos_must_fit_at_once) {
 }
 
 CASE(many_userptrs_and_the_longest_list) {
+    not_compared("140,000 userptrs take minutes under emulation");
     open_gpu();
     char *pages = host_pages(140000);
     struct job *job = new_job();
@@ -133,7 +137,7 @@ CASE(jobs_of_a_ring_run_in_order_and_others_beside_them) {
     job = writer(target, 3);
     CHUNK(job, DEPENDENCIES, after);
     CHECK(wait_job(submit(job), 0) == 1);
-    usleep(20000);
+    usleep(stretched(20000));
     CHECK(target.words[0] == 1);
     *gate = 1;
     idle.in = (struct drm_amdgpu_gem_wait_idle_in){target.handle, 0, FOREVER};
@@ -141,7 +145,7 @@ CASE(jobs_of_a_ring_run_in_order_and_others_beside_them) {
 }
 
 static void *open_later(void *gate) {
-    usleep(30000);
+    usleep(stretched(30000));
     *(volatile uint32_t *)gate = 1;
     return NULL;
 }
@@ -159,9 +163,11 @@ CASE(the_33rd_unfinished_job_waits) {
     CHECK(submit(job) == 33 && *gate == 1 && wait_job(first, 0) == 0);
 }
 
+#define ROUNDS (is_compared() ? 10 : 200)
+
 static void *submit_many(void *unused) {
     struct buffer target = share(host_pages(1), PAGE, RW);
-    for (uint32_t i = 1; i <= 200; i++)
+    for (uint32_t i = 1; i <= ROUNDS; i++)
         CHECK(run(writer(target, i)) == 0 && target.words[0] == i);
     return unused;
 }
@@ -173,7 +179,7 @@ CASE(threads_may_share_a_context) {
         CHECK(pthread_create(&threads[i], NULL, submit_many, NULL) == 0);
     for (size_t i = 0; i < COUNT(threads); i++)
         CHECK(pthread_join(threads[i], NULL) == 0);
-    CHECK(submit(new_job()) == 801);
+    CHECK(submit(new_job()) == 4 * ROUNDS + 1);
 }
 
 /* The journal test reads what this case leaves. */
@@ -185,21 +191,31 @@ CASE(faults_are_recorded_and_fail_no_fence) {
 
     struct job *job = new_job();
     emit_write(job, 0x123450678, 1);
-    CHECK(run(job) == 0 && last_fault().addr == 0x123450000 && last_fault().status & 1 << 18);
+    CHECK(run(job) == 0 && has_faulted_at(0x123450678) && last_fault().status & 1 << 18);
     SAID("VM fault in job 1: write at 0x123450678 by WRITE_DATA: nothing is mapped there");
 
-    job = new_job();
-    emit_write(job, unlisted.va, 1);
-    CHECK(run(job) == 0 && unlisted.words[0] == 0);
-    CHECK(last_fault().addr == (unlisted.va & 0xffffffffffff));
-    SAID("BO 1 (4096 bytes) is mapped there but is not in the submission's list");
+    if (unless_compared("Linux lets a job reach a BO that it does not list")) {
+        job = new_job();
+        emit_write(job, unlisted.va, 1);
+        CHECK(run(job) == 0 && unlisted.words[0] == 0 && has_faulted_at(unlisted.va));
+        SAID("BO 1 (4096 bytes) is mapped there but is not in the submission's list");
+    }
 
     CHECK(run(writer(constant, 1)) == 0 && constant.words[0] == 0);
     SAID("without that permission");
-    CHECK(run(new_job()) == 0 && last_fault().addr == constant.va && context_flags() == 0);
+    CHECK(run(new_job()) == 0 && has_faulted_at(constant.va) && context_flags() == 0);
 
     open_gpu();
     CHECK(last_fault().status == 0);
+}
+
+CASE(a_fault_may_come_on_record_after_its_fence) {
+    open_gpu();
+    CHECK(control("late-faults on") == 0);
+    struct job *job = new_job();
+    emit_write(job, 8 * MIB, 1);
+    CHECK(run(job) == 0 && !last_fault().status && last_fault().addr == 8 * MIB);
+    SAID("VM fault");
 }
 
 CASE(an_ib_must_be_listed_and_executable) {
@@ -208,7 +224,8 @@ CASE(an_ib_must_be_listed_and_executable) {
     struct job *job = new_job();
     emit_write(job, target.va, 1);
     job->listed = 0;
-    CHECK(run(job) == 0 && target.words[0] == 0);
+    if (unless_compared("Linux lets a job reach a BO that it does not list"))
+        CHECK(run(job) == 0 && target.words[0] == 0);
     SAID("not in the submission's list");
     job->listed = 1;
     CHECK(run(job) == 0 && target.words[0] == 1);
@@ -244,11 +261,32 @@ CASE_ON("gfx1100:job-timeout-ms=100", a_stuck_ring_makes_its_context_guilty) {
     emit_gate(job);
     FAILS(run(job), ETIME);
     SAID("job 1 timed out after 100ms in WAIT_REG_MEM");
+    /* Linux counts the reset only after it has signalled the fence. */
+    usleep(stretched(0));
     CHECK(context_flags() == (RESET | AMDGPU_CTX_QUERY2_FLAGS_GUILTY));
-    FAILS(submit(new_job()), ECANCELED);
+    FAILS(submit(new_job()), is_compared() ? ETIME : ECANCELED);
     FAILS(wait_job(1, 0), ETIME);
     context = innocent;
     CHECK(context_flags() == RESET && run(writer(target, 1)) == 0 && target.words[0] == 1);
+}
+
+CASE_ON("gfx1100:linux=7.2:job-timeout-ms=100", a_ring_reset_skips_the_next_job_and_writes_both_user_fences) {
+    simulate_time();
+    open_gpu();
+    struct buffer page = new_buffer(PAGE, GTT, 0, RW), target = new_buffer(PAGE, GTT, 0, RW);
+    struct drm_amdgpu_cs_chunk_fence fences[] = {{page.handle, 0}, {page.handle, 8}};
+    struct job *stuck = new_job(), *next = writer(target, 1);
+    emit_gate(stuck);
+    CHUNK(stuck, FENCE, fences[0]);
+    CHUNK(next, FENCE, fences[1]);
+    CHECK(submit(stuck) == 1 && submit(next) == 2);
+    FAILS(wait_job(2, FOREVER), ECANCELED);
+    FAILS(wait_job(1, FOREVER), ECANCELED);
+    SAID("job 1 timed out");
+    usleep(stretched(0));
+    CHECK(page.words[0] == 1 && page.words[2] == 2 && !target.words[0]);
+    CHECK(context_flags() == RESET);
+    FAILS(submit(new_job()), ECANCELED);
 }
 
 CASE(a_reset_cancels_jobs_and_loses_vram) {

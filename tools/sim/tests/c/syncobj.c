@@ -89,7 +89,7 @@ CASE(a_syncobj_orders_two_contexts) {
     volatile uint32_t *gate = submit_to_gate(first, &sequence);
     context = new_context();
     sequence = submit(second);
-    usleep(20000);
+    usleep(stretched(20000));
     CHECK(target.words[0] == 0);
     *gate = 1;
     CHECK(wait_job(sequence, FOREVER) == 0 && target.words[0] == 1);
@@ -103,7 +103,7 @@ CASE(a_syncobj_orders_two_contexts) {
 }
 
 static void *signal_later(void *handle) {
-    usleep(20000);
+    usleep(stretched(20000));
     CHECK(signal_point(*(uint32_t *)handle, 3) == 0);
     return NULL;
 }
@@ -162,6 +162,7 @@ CASE_ON("gfx1100:linux=7.2", an_unmap_signals_a_syncobj_after_the_earlier_jobs) 
 }
 
 CASE(linux_6_12_ignores_the_syncobjs_of_an_unmap) {
+    not_compared("it is about Linux 6.12");
     open_gpu();
     CHECK(unmap_with(new_buffer(PAGE, GTT, 0, RW), 0, NULL, 99, 1) == 0);
 }

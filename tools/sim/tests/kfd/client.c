@@ -27,8 +27,17 @@ uint32_t id_of_node(int node) {
     return atoi(slurp(path));
 }
 
+/* Linux 7.2 does not wait for the job that clears a new VM's root directory, which may then erase
+ * what KFD has mapped (amdgpu_vm_make_compute). It does wait for a later update. */
+static void update_page_tables(void) {
+    uint32_t handle = create(PAGE, GTT, AMDGPU_GEM_CREATE_VM_ALWAYS_VALID);
+    CHECK(gem_va(AMDGPU_VA_OP_MAP, handle, HIGH + MIB / 2, 0, PAGE, R) == 0 && close_bo(handle) == 0);
+}
+
 void open_kfd(void) {
     open_gpu();
+    if (is_compared())
+        update_page_tables();
     CHECK((kfd = open("/dev/kfd", O_RDWR | O_CLOEXEC)) >= 0);
     gpu_id = id_of_node(1);
 }
@@ -223,6 +232,8 @@ enum outcome outcome(void) {
     CHECK(KFD(WAIT_EVENTS, &args) == 0 && args.wait_result == KFD_IOC_WAIT_RESULT_COMPLETE);
     exception = events[1].memory_exception_data;
     hardware = events[2].hw_exception_data;
+    if (hardware.gpu_id)
+        not_compared("the simulator ends a queue that breaks a rule, where hardware would hang");
     return exception.gpu_id ? FAULT : hardware.gpu_id ? RESET : DONE;
 }
 

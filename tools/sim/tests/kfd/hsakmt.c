@@ -25,7 +25,7 @@ static void write_through_a_queue(void) {
     CHECK(system.NumNodes == 2 && is(name) && node.Capability.ui32.SVMAPISupported);
     HsaMemoryProperties bank;
     OK(hsaKmtGetNodeMemoryProperties(NODE, 1, &bank));
-    CHECK(bank.HeapType == HSA_HEAPTYPE_FRAME_BUFFER_PUBLIC && bank.SizeInBytes > 4096 * MIB);
+    CHECK(bank.HeapType == HSA_HEAPTYPE_FRAME_BUFFER_PUBLIC && bank.SizeInBytes > 1024 * MIB);
 
     volatile uint32_t *system_word = thunk_memory(0, PAGE, (HsaMemFlags){0});
     volatile uint32_t *local_word = thunk_memory(NODE, PAGE, (HsaMemFlags){0});

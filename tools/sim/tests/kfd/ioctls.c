@@ -26,14 +26,21 @@ CASE_ON("gfx1030", the_topology_lists_caches) {
     CHECK(vector_caches == property(1, "simd_count") / property(1, "simd_per_cu"));
 }
 
-CASE_ON("gfx90a,gfx1100:no-kfd,gfx900", queries) {
+CASE_ON("gfx90a,gfx1100:no-kfd,gfx900", only_the_gpus_of_the_topology_are_listed) {
     open_kfd();
-    CHECK(minor_version() == KFD_IOCTL_MINOR_VERSION && has_svm());
     CHECK(property(1, "capability") & ~property(2, "capability") & HSA_CAP_SRAM_EDCSUPPORTED);
     struct kfd_process_device_apertures all[4];
     struct kfd_ioctl_get_process_apertures_new_args args = {ADDRESS(all)};
     CHECK(KFD(GET_PROCESS_APERTURES_NEW, &args) == 0 && args.num_of_nodes == 2);
     CHECK(KFD(GET_PROCESS_APERTURES_NEW, &args) == 0 && all[1].gpu_id == id_of_node(2));
+}
+
+CASE_ON("gfx90a", queries) {
+    open_kfd();
+    CHECK(minor_version() == (is_compared() ? 23 : KFD_IOCTL_MINOR_VERSION) && has_svm());
+    struct kfd_process_device_apertures all[4];
+    struct kfd_ioctl_get_process_apertures_new_args args = {ADDRESS(all), 1};
+    CHECK(KFD(GET_PROCESS_APERTURES_NEW, &args) == 0 && all[0].gpu_id == gpu_id);
     CHECK(all[0].lds_base == 1ull << 48 && all[0].scratch_limit == (2ull << 48 | ~0u));
     CHECK(all[0].gpuvm_base == 0x10000 && all[0].gpuvm_limit == (1ull << 47) - 1);
     args.num_of_nodes = 4;
@@ -47,6 +54,8 @@ CASE_ON("gfx90a,gfx1100:no-kfd,gfx900", queries) {
     tiling.num_macro_tile_configs = 1;
     FAILS(KFD(GET_TILE_CONFIG, &tiling), EFAULT);
     FAILS(KFD(GET_VERSION, NULL), EFAULT);
+    if (!unless_compared("SMI_EVENTS is not modelled, and Linux injects no errors"))
+        return;
     FAILS(KFD(SMI_EVENTS, &clocks), EINVAL);
     SAID("SMI_EVENTS is not modelled");
     CHECK(control("fail GET_CLOCK_COUNTERS EINTR") == 0);
@@ -88,13 +97,14 @@ CASE_ON("gfx90a", the_process_outlives_its_descriptors) {
         CHECK(possible ? set_xnack(1) == 1 : set_xnack(1) == -1 && errno == EPERM);                \
     }
 XNACK("gfx90a,gfx942", xnack_is_for_each_process_on_cdna, 0, 1)
+XNACK("gfx90a", xnack_is_for_each_process_on_gfx90a, 0, 1)
 XNACK("gfx900", xnack_is_off_on_vega, 0, 0)
 XNACK("gfx900:noretry=0,gfx90a:noretry=0", xnack_follows_noretry, 1, 1)
 XNACK("gfx1010:noretry=0", xnack_is_never_on_rdna, 0, 0)
 XNACK("gfx90a,gfx1100", one_gpu_vetoes_xnack, 0, 0)
 XNACK("gfx90a,gfx1100:no-kfd", a_gpu_outside_kfd_has_no_say, 0, 1)
 
-CASE_ON("gfx90a:vram-mib=64:gtt-mib=32,gfx90a:small-bar", allocations) {
+CASE_ON("gfx90a", allocations_check_their_arguments) {
     start();
     FAILS(allocate(MIB, 0, MEM(GTT), NULL), EINVAL);
     FAILS(allocate(MIB, PAGE, 0, NULL), EINVAL);
@@ -104,23 +114,36 @@ CASE_ON("gfx90a:vram-mib=64:gtt-mib=32,gfx90a:small-bar", allocations) {
     FAILS(allocate(MIB, PAGE, MEM(USERPTR), &(uint64_t){ADDRESS(read_only)}), EPERM);
     FAILS(free_memory(event_page.handle), EPERM);
 
+    uint64_t offset = 0;
+    int64_t local = allocate(MIB, 2 * MIB, MEM(VRAM), &offset);
+    int stranger = open("/dev/dri/renderD128", O_RDWR);
+    CHECK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, stranger, offset) == MAP_FAILED);
+    FAILS(unmap_from(local, gpu_id), EINVAL);
+    CHECK(map_on(local, gpu_id) == 0 && map_on(local, gpu_id) == 0);
+    FAILS(map_on(allocate(2 * MIB, PAGE, MEM(GTT), NULL), gpu_id), EINVAL);
+    FAILS(map_on(allocate(0, PAGE, MEM(GTT), NULL), gpu_id), EINVAL);
+    FAILS(map_on(allocate(HIGH, PAGE, MEM(GTT), NULL), gpu_id), EINVAL);
+    FAILS(map_on(local + 99, gpu_id), ENOMEM);
+    FAILS(free_memory(local), EBUSY);
+    CHECK(unmap_from(local, gpu_id) == 0 && free_memory(local) == 0);
+}
+
+CASE_ON("gfx90a:vram-mib=256", all_available_vram_can_be_had_and_no_more) {
+    start();
+    struct kfd_ioctl_get_available_memory_args room = {.gpu_id = gpu_id};
+    CHECK(KFD(AVAILABLE_MEMORY, &room) == 0 && allocate(MIB, room.available, MEM(VRAM), NULL) > 0);
+    FAILS(allocate(1 << 30, 4 * MIB, MEM(VRAM), NULL), ENOMEM);
+}
+
+CASE_ON("gfx90a:vram-mib=64:gtt-mib=32,gfx90a:small-bar", allocations) {
+    start();
     /* Nothing is overcommitted, and VRAM does not fall back. */
     FAILS(allocate(MIB, 32 * MIB, MEM(GTT), NULL), ENOMEM);
     struct kfd_ioctl_get_available_memory_args room = {.gpu_id = gpu_id};
     CHECK(KFD(AVAILABLE_MEMORY, &room) == 0 && room.available == 56 * MIB);
-    uint64_t offset = 0;
-    int64_t all = allocate(MIB, room.available, MEM(VRAM), &offset);
+    int64_t all = allocate(MIB, room.available, MEM(VRAM), NULL);
     FAILS(allocate(MIB, PAGE, MEM(VRAM), NULL), ENOMEM);
-    int stranger = open("/dev/dri/renderD128", O_RDWR);
-    CHECK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, stranger, offset) == MAP_FAILED);
-
-    FAILS(unmap_from(all, gpu_id), EINVAL);
-    CHECK(map_on(all, gpu_id) == 0 && map_on(all, gpu_id) == 0);
-    FAILS(map_on(allocate(2 * MIB, PAGE, MEM(GTT), NULL), gpu_id), EINVAL);
-    FAILS(map_on(allocate(0, PAGE, MEM(GTT), NULL), gpu_id), EINVAL);
-    FAILS(map_on(allocate(HIGH, PAGE, MEM(GTT), NULL), gpu_id), EINVAL);
-    FAILS(map_on(all + 99, gpu_id), ENOMEM);
-    FAILS(free_memory(all), EBUSY);
+    CHECK(map_on(all, gpu_id) == 0);
 
     uint32_t both[] = {gpu_id, id_of_node(2)};
     struct kfd_ioctl_map_memory_to_gpu_args map = {allocate(1 << 30, PAGE, MEM(GTT), NULL), ADDRESS(both), 2};
@@ -135,7 +158,7 @@ CASE_ON("gfx90a:vram-mib=64:gtt-mib=32,gfx90a:small-bar", allocations) {
 }
 
 static void *destroy_soon(void *event) {
-    usleep(20000);
+    usleep(stretched(20000));
     CHECK(KFD(DESTROY_EVENT, event) == 0);
     return NULL;
 }
@@ -180,7 +203,7 @@ CASE(events) {
         FAILS(create_queue(&changed), error);                                                      \
     } while (0)
 
-CASE_ON("gfx942", queues_need_whole_buffers) {
+CASE_ON("gfx90a", queues_need_whole_buffers) {
     start();
     struct queue *queue = plan_queue();
     REFUSED(queue_percentage = 101, EINVAL);
@@ -194,18 +217,26 @@ CASE_ON("gfx942", queues_need_whole_buffers) {
     REFUSED(ctl_stack_size += PAGE, EINVAL);
     REFUSED(ctx_save_restore_size -= 1, EINVAL);
     REFUSED(ctx_save_restore_size += PAGE, EINVAL);
-    REFUSED(queue_percentage |= 8 << 8, EINVAL);
-    SAID("no XCC 8");
-    REFUSED(queue_type = 9, EINVAL);
+    if (unless_compared("Linux refuses an unknown type with an error of its own, ENOTSUPP"))
+        REFUSED(queue_type = 9, EINVAL);
     SAID("unknown type 9");
-    queue->args.queue_percentage |= 7 << 8;
     CHECK(create_queue(queue) == 0 && queue->args.queue_id == 0);
     CHECK(new_queue()->args.doorbell_offset == (3ull << 62 | (uint64_t)gpu_id << 46 | 8));
     FAILS(set_xnack(0), EBUSY);
     CHECK(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, kfd, queue->args.doorbell_offset) == MAP_FAILED);
 }
 
+CASE_ON("gfx942", a_queue_names_one_of_the_dies) {
+    start();
+    struct queue *queue = plan_queue();
+    REFUSED(queue_percentage |= 8 << 8, EINVAL);
+    SAID("no XCC 8");
+    queue->args.queue_percentage |= 7 << 8;
+    CHECK(create_queue(queue) == 0);
+}
+
 CASE(mes_pins_the_write_pointer_in_gtt) {
+    not_compared("it is about gfx11");
     start();
     struct queue *queue = plan_queue();
     REFUSED(write_pointer_address = new_memory(PAGE, MEM(USERPTR) | MEM(WRITABLE)).va, EPERM);

@@ -160,6 +160,7 @@ STREAM(a_bo_needs_its_permission) {
 }
 
 STREAM(a_gem_bo_is_not_resident) {
+    not_compared("the simulator faults where Linux's mapping happens to work");
     prepare();
     CHECK(copy_on(queue, (void *)new_buffer(PAGE, GTT, 0, RW).va, data.words) == FAULT);
     SAID("by GEM_VA");
@@ -219,7 +220,8 @@ STREAM(a_userptr_follows_its_pages) {
     CHECK(wait_event(&(struct kfd_event_data){.event_id = done_event}, 20) == KFD_IOC_WAIT_RESULT_TIMEOUT);
     CHECK(mprotect(page, PAGE, PROT_READ | PROT_WRITE) == 0 && outcome() == DONE);
 
-    CHECK(munmap(page, PAGE) == 0);
+    /* Linux looks for the pages a millisecond later, and takes what is there by then. */
+    CHECK(munmap(page, PAGE) == 0 && usleep(stretched(2000)) == 0);
     CHECK(mmap(page, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == page);
     CHECK(copy_on(queue, page, data.words) == FAULT);
     SAID("a userptr whose pages the process has unmapped");
@@ -250,6 +252,7 @@ STREAM(a_queue_can_be_paused) {
 }
 
 STREAM(an_idle_queue_hears_its_doorbell_with_no_system_call) {
+    not_compared("it is about simulated time");
     prepare();
     CHECK(finish(queue, new_ib()) == DONE);
     struct job *job = new_ib();
@@ -261,6 +264,7 @@ STREAM(an_idle_queue_hears_its_doorbell_with_no_system_call) {
 }
 
 STREAM(an_eviction_pauses_the_queue) {
+    not_compared("it is about simulated time");
     prepare();
     struct job *job = new_ib();
     uint64_t start = milliseconds();

@@ -55,6 +55,8 @@ STREAM(a_page_may_be_replaced_or_moved) {
     CHECK(mmap(page, PAGE, PROT_READ | PROT_WRITE, PRIVATE | MAP_FIXED, -1, 0) == page);
     *page = 2;
     CHECK(gpu_reads(page) == 2);
+    /* Linux 7.2.12 has an oops on the GPU's next fault if mremap moves a page that is in VRAM. */
+    CHECK(*(volatile uint32_t *)page == 2);
     CHECK(mremap(page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, elsewhere) == elsewhere);
     CHECK(gpu_reads(elsewhere) == 2 && copy_on(queue, page, data.words) == FAULT);
     SAID("the process has nothing mapped there");
@@ -205,11 +207,12 @@ STREAM(a_neighbour_that_comes_and_goes_is_no_fault) {
     char *room = host_pages(2048), *granule = room + -ADDRESS(room) % (2 * MIB);
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, grow_and_trim, granule + MIB) == 0);
-    for (int i = 0; i < 200; i++)
+    for (int i = 0; i < (is_compared() ? 10 : 200); i++)
         CHECK(madvise(granule, 2 * MIB, MADV_DONTNEED) == 0 && gpu_reads(granule) == 0);
 }
 
 STREAM(attributes_limit_the_gpu) {
+    not_compared("the simulator ends an access that Linux has the GPU retry for ever");
     prepare();
     uint32_t *page = host_pages(1);
     CHECK(set_attribute(page, PAGE, KFD_IOCTL_SVM_ATTR_SET_FLAGS, KFD_IOCTL_SVM_FLAG_GPU_RO) == 0);

@@ -60,15 +60,20 @@ CASE_ON("gfx1100", an_imported_bo_is_resident_until_it_is_freed) {
     struct queue *queue = new_queue();
     struct buffer bo = new_buffer(PAGE, VRAM, AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED, RW);
     struct drm_amdgpu_gem_metadata set = {bo.handle, AMDGPU_GEM_METADATA_OP_SET_METADATA, {0, 0, 4, {9}}};
-    CHECK(DRM(AMDGPU_GEM_METADATA, &set) == 0);
+    CHECK(DRM(AMDGPU_GEM_METADATA, &set) == 0 && bo.words[0] == 0);
     uint32_t metadata = 0, fd = export_bo(bo.handle);
     struct kfd_ioctl_get_dmabuf_info_args info = {0, ADDRESS(&metadata), .dmabuf_fd = fd};
     FAILS(KFD(GET_DMABUF_INFO, &info), EINVAL);
     CHECK(info.metadata_size == 4 && KFD(GET_DMABUF_INFO, &info) == 0 && metadata == 9);
     CHECK(info.size == PAGE && info.gpu_id == gpu_id && info.flags == (MEM(VRAM) | MEM(PUBLIC)));
+    /* It is the CPU's use that makes a BO public, and not the flag. */
+    info.dmabuf_fd = export_bo(create(PAGE, VRAM, AMDGPU_GEM_CREATE_CPU_ACCESS_REQUIRED));
+    CHECK(KFD(GET_DMABUF_INFO, &info) == 0 && info.flags == MEM(VRAM));
     FAILS(import_memory(kfd, 8 * MIB), EINVAL);
     FAILS(import_memory(999, 8 * MIB), EBADF);
 
+    if (!unless_compared("Linux evicts KFD's BOs too, and restores them"))
+        return;
     uint64_t before, during, after;
     CHECK(control("evict") == 0 && query(AMDGPU_INFO_VRAM_USAGE, 0, &before, 8) == 0);
     int64_t handle = import_memory(fd, 8 * MIB);
@@ -194,6 +199,7 @@ CASE_ON("gfx90a:linux=7.2", linux_7_2_sends_sigbus_when_the_gpu_goes) {
 }
 
 CASE_ON("gfx90a", linux_6_12_has_no_secondary_contexts) {
+    not_compared("it is about Linux 6.12");
     open_kfd();
     FAILS(ioctl(kfd, CREATE_PROCESS), ENOTTY);
 }
@@ -231,7 +237,8 @@ CASE_ON("gfx90a:linux=7.2", a_secondary_context_has_no_host_memory) {
     uint64_t page = ADDRESS(host_pages(1));
     FAILS(allocate(page, PAGE, MEM(USERPTR), &page), EOPNOTSUPP);
     FAILS(set_attribute((void *)page, PAGE, KFD_IOCTL_SVM_ATTR_ACCESS, gpu_id), EOPNOTSUPP);
-    CHECK(write_on(new_queue(), page, 1) == FAULT);
+    if (unless_compared("Linux resolves a secondary context's retry faults"))
+        CHECK(write_on(new_queue(), page, 1) == FAULT);
     SAID("a secondary KFD context has no SVM");
 }
 
@@ -242,6 +249,8 @@ CASE_ON("gfx1100:linux=7.2", a_fault_stays_in_its_context_and_a_reset_does_not) 
         struct queue *queue = use(clients[i]);
         CHECK(!is_set(fault_event) && finish(queue, new_ib()) == DONE);
     }
+    if (!unless_compared("the guest's GPU cannot be reset as a whole"))
+        return;
     CHECK(control("reset") == 0);
     for (int i = 0; i < 3; i++) {
         use(clients[i]);

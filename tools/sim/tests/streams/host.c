@@ -7,6 +7,7 @@
 static const char *if_cached(const char *problem) { return is("gfx942") ? NULL : problem; }
 
 STREAM(a_release_to_the_host_needs_a_write_back) {
+    not_compared("the guest's GPU does not check this rule");
     BOTH_WAYS {
         struct job *job = begin(EVERYTHING);
         dispatch(job, COPY, A, B);
@@ -20,6 +21,7 @@ STREAM(a_release_to_the_host_needs_a_write_back) {
 }
 
 STREAM(a_write_to_the_host_needs_a_wait_and_a_write_back) {
+    not_compared("the guest's GPU does not check this rule");
     for (int steps = 0; steps <= 2; steps++) {
         struct job *job = begin(EVERYTHING);
         dispatch(job, COPY, A, B);
@@ -52,6 +54,7 @@ STREAM(some_stores_promise_the_host_nothing) {
 }
 
 STREAM(the_word_after_a_timestamp_promises_only_the_timestamp) {
+    not_compared("the guest's GPU does not check this rule");
     BOTH_WAYS {
         struct job *job = begin(EVERYTHING);
         struct buffer page = system_page(job, UNCACHED);
@@ -85,6 +88,7 @@ STREAM(a_shader_polls_the_host_only_through_an_uncached_mapping) {
 }
 
 STREAM(vram_is_cached_on_cdna_whatever_is_asked_for) {
+    not_compared("the guest's GPU does not check this rule");
     struct job *job = begin(EVERYTHING);
     struct buffer gate = new_buffer(PAGE, VRAM, 0, UNCACHED);
     list(job, gate.handle);
@@ -147,6 +151,7 @@ STREAM(another_ring_may_write_what_a_shader_polls) {
 }
 
 STREAM(the_command_processor_polls_the_host_only_through_an_uncached_mapping) {
+    not_compared("the guest's GPU does not check this rule");
     simulate_time();
     BOTH_WAYS {
         struct job *job = begin(EVERYTHING);

@@ -21,7 +21,7 @@ pub fn assemble(program: &Program, source: &str, target: &[&str]) {
     output_of(&mut extract, "extracting needs llvm-19");
 }
 
-fn build(name: &str) -> Program {
+pub fn build(name: &str) -> Program {
     Program::build(&format!("../streams/stream.c ../streams/{name}"))
 }
 

@@ -88,7 +88,11 @@ impl File {
             INFO_MAX_IBS => reply(MAX_IBS.as_bytes()),
             INFO_GPUVM_FAULT => {
                 require(device.since(55), Errno::EINVAL)?;
-                let fault = lock(&self.vm).fault;
+                let fault = {
+                    let vm = &mut *lock(&self.vm);
+                    let later = vm.late_fault.take().unwrap_or(vm.fault);
+                    std::mem::replace(&mut vm.fault, later)
+                };
                 reply(fault.as_bytes())
             }
             other => (self.kernel).refuse(format_args!("INFO: unsupported query {other:#x}")),

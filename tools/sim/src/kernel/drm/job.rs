@@ -332,7 +332,12 @@ impl Submission for Job {
     fn fault(&self, fault: pm4::Fault) {
         let (cause, why) = self.diagnose(&fault);
         if self.device.records_faults() {
-            lock(&self.vm).fault = page_fault::info(&fault, cause);
+            let (mut vm, info) = (lock(&self.vm), page_fault::info(&fault, cause));
+            // An earlier interrupt signals every fence that it finds written (amdgpu_fence_process).
+            match self.kernel.late_faults.load(Ordering::Relaxed) {
+                true => vm.late_fault = Some(info),
+                false => vm.fault = info,
+            }
         }
         let first = !self.faulted.swap(true, Ordering::Relaxed);
         page_fault::report(

@@ -2,6 +2,7 @@
 //! (kfd_chardev.c, amdgpu_amdkfd_gpuvm.c).
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use nix::errno::Errno;
 use zerocopy::IntoBytes;
@@ -10,7 +11,6 @@ use super::Kfd;
 use super::memory::Allocation;
 use super::uapi::*;
 use crate::journal::Event;
-use crate::kernel::drm::uapi::GEM_CREATE_CPU_ACCESS_REQUIRED;
 use crate::kernel::mm::bo::Bo;
 use crate::kernel::{Descriptors, DmaBuf, Result, require, user};
 use crate::lock;
@@ -55,7 +55,9 @@ impl Kfd {
         let room = std::mem::replace(&mut request.metadata_size, metadata.data_size_bytes);
         request.size = bo.size;
         require(request.metadata_size <= room, Errno::EINVAL)?;
-        let public = bo.flags & GEM_CREATE_CPU_ACCESS_REQUIRED != 0;
+        // CPU_ACCESS_REQUIRED is dropped once the BO is placed (amdgpu_bo_create), and set by the CPU's
+        // first access (amdgpu_bo_fault_reserve_notify).
+        let public = bo.used_by_cpu.load(Ordering::Relaxed);
         request.gpu_id = node.id;
         request.flags = kind_of(&bo) | if public { PUBLIC } else { 0 };
         let bytes = &metadata.data.as_bytes()[..request.metadata_size as usize];

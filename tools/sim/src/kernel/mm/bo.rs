@@ -46,6 +46,8 @@ pub struct Bo {
     placed: AtomicBool,
     /// Whether a VRAM BO is where the CPU can reach it.
     in_view: AtomicBool,
+    /// Whether the CPU has had a mapping that it can use.
+    pub used_by_cpu: AtomicBool,
 }
 
 impl Bo {
@@ -80,6 +82,7 @@ impl Bo {
             }),
             placed: AtomicBool::new(false),
             in_view: AtomicBool::new(false),
+            used_by_cpu: AtomicBool::new(false),
         }
     }
 

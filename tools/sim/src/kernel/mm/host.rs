@@ -3,6 +3,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
@@ -112,6 +113,7 @@ impl Kernel {
         if accessible && !owner.bring_into_view() {
             return refuse("fits neither the VRAM that the CPU can see nor GTT");
         }
+        owner.used_by_cpu.fetch_or(accessible, Ordering::Relaxed);
         // SAFETY: the caller's promise.
         let place = unsafe { bo.pages()?.map_again(&request) }?;
         (self.cpu_mappings).insert(place as u64..place as u64 + size, Mapped::Bo(bo));
@@ -154,7 +156,9 @@ impl Kernel {
             let vmas = Vmas::open().or(Err(Errno::ENOMEM))?;
             for range in anonymous {
                 let vma = vmas.at(range.start).ok_or(Errno::EFAULT)?;
-                require(!vma.has_file && range.end <= vma.end, Errno::EPERM)?;
+                // Linux 7.2 looks only at the first VMA.
+                let is_whole = range.end <= vma.end || self.devices[0].is_linux_7_2();
+                require(!vma.has_file && is_whole, Errno::EPERM)?;
             }
         }
         for write in [true, false] {

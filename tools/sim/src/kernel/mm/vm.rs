@@ -144,6 +144,8 @@ pub struct Vm {
     removed: VecDeque<(Range<u64>, u32)>,
     /// The last fault. Nothing clears it (amdgpu_vm_update_fault_cache).
     pub fault: InfoFault,
+    /// One whose interrupt is still being handled, so that the next query misses it.
+    pub late_fault: Option<InfoFault>,
     /// Those of GEM_USERPTR.
     pub userptrs: Userptrs,
     pub updates: Updates,
