@@ -113,6 +113,11 @@ pub trait Vm: Send + Sync {
         false
     }
 
+    /// A fault that came on record only after its context's last command had ended.
+    fn unreported_fault(&self) -> Option<DeviceLost> {
+        None
+    }
+
     /// Whether the GPU has gone. The CPU's views of the kernel's memory then read as zeros.
     fn is_unplugged(&self) -> bool;
 

@@ -67,6 +67,9 @@ impl DerefMut for Tenancy {
 impl Drop for Tenancy {
     fn drop(&mut self) {
         shadow::forget_freed();
+        for fault in self.vms.iter().filter_map(|vm| vm.unreported_fault()) {
+            log::error!("a command of this context ended as CL_COMPLETE, but had a {fault}");
+        }
         let vacancy = VACANCY.get();
         if let Some(space) = self.0.take().filter(|it| it.vms.len() == 1 && !it.isolates)
             && vacancy.has_seen_a_release.swap(true, Ordering::Relaxed)

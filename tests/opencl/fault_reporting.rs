@@ -1,5 +1,5 @@
-//! A command that faulted never ends as CL_COMPLETE. Where the render node could miss the fault,
-//! the driver takes KFD by default; elsewhere it keeps to the render node.
+//! No fault goes unreported. Where the render node could miss one, the driver takes KFD by default;
+//! elsewhere it keeps to the render node.
 
 use crate::support::journal::uses_kfd;
 use crate::support::*;
@@ -101,3 +101,28 @@ on_machines!(without_kfd_the_user_is_warned_and_a_trap_is_still_reported {
     guest: Machine::with_defaults("gfx1201:sriov:no-kfd"),
     vega: Machine::with_defaults("gfx900:no-kfd-access"),
 });
+
+/// A launch whose fault Linux records only after it has signalled the fence.
+fn launch_with_a_late_fault(gpu: &Gpu) {
+    control(c"late-faults on");
+    gpu.queue.run(gpu.kernel(STORE).set(&[&null_mut::<c_void>(), &gpu.svm(&[0_u32])]), 1);
+}
+
+#[test]
+fn a_late_fault_fails_the_next_batch_even_if_that_cannot_fault() {
+    faulting("gfx1100").with_gpu(|gpu| {
+        let (from, to) = (gpu.buffer(&[0_u32; 64]), gpu.buffer(&[0_u32; 64]));
+        launch_with_a_late_fault(gpu);
+        let copy = enqueue!(gpu.queue, clEnqueueCopyBuffer(from.0, to.0, 0, 0, 256)).unwrap();
+        assert_eq!(copy.failure(), CL_OUT_OF_RESOURCES);
+        assert_holds(&CONTEXT_ERRORS.wait_for(1)[0], "fault");
+    });
+}
+
+#[test]
+fn a_late_fault_of_the_last_batch_is_reported_when_the_context_goes() {
+    faulting("gfx1100").run(|| {
+        launch_with_a_late_fault(&Gpu::open());
+        eventually("it is reported", || written_to("stderr").contains("but had a GPU page fault"));
+    });
+}

@@ -43,6 +43,8 @@ pub struct DrmQueue {
     is_stopped: bool,
     /// For each submission in flight, whether its fence's error is all that there is to check.
     cannot_fault: [bool; QUEUE_DEPTH],
+    /// Whether the last submission that ended may have a fault that is not on record yet.
+    is_in_doubt: bool,
     /// Kept for its capacity.
     list: Vec<uapi::BoListEntry>,
 }
@@ -64,6 +66,7 @@ impl DrmQueue {
             ended: None,
             is_stopped: false,
             cannot_fault: Default::default(),
+            is_in_doubt: false,
             list: Vec::new(),
         };
         // After the context is made, so that no reset falls between the two.
@@ -109,22 +112,15 @@ impl DrmQueue {
         }
     }
 
-    /// A page fault sets no fence error; the kernel only keeps the address space's last one,
-    /// for good. Its interrupt precedes the fence's, so it is on record once WAIT_CS
-    /// returns, though perhaps not yet when the user fence is written.
+    /// A page fault sets no fence error; the kernel only keeps the address space's last one, for
+    /// good. Its interrupt precedes the fence's. But the interrupt of an earlier fence signals every
+    /// one that it finds written (amdgpu_fence_process), so a brief job's fault can come on record
+    /// after WAIT_CS has returned.
     fn check_for_fault(&self) -> Result<(), DeviceLost> {
-        if !self.has_fault_query {
-            return self.check_for_reset();
+        match self.has_fault_query {
+            true => last_fault(&self.node).map_err(explain)?.map_or(Ok(()), Err),
+            false => self.check_for_reset(),
         }
-        let fault: uapi::GpuvmFault = self.node.info(uapi::INFO_GPUVM_FAULT).map_err(explain)?;
-        // The address of a NULL access is zero, but no recorded status is.
-        if fault.status == 0 {
-            return Ok(());
-        }
-        Err(DeviceLost::fault(
-            fault.addr,
-            fault.status & FAULT_WAS_WRITE != 0,
-        ))
     }
 
     /// A kernel that old may also run a job again after a reset, on what its first run left, and
@@ -219,8 +215,13 @@ impl HwQueue for Lease<DrmQueue> {
         });
         // A job that Linux has ended may write its user fence too (amdgpu_job_timedout).
         let outcome = match self.wait_until(fence, deadline) {
-            Ok(true) if self.cannot_fault[fence.0 as usize % QUEUE_DEPTH] => Ok(true),
-            Ok(true) => self.check_for_fault().map(|()| true),
+            Ok(true) => {
+                let may_fault = !self.cannot_fault[fence.0 as usize % QUEUE_DEPTH];
+                match std::mem::replace(&mut self.is_in_doubt, may_fault) || may_fault {
+                    true => self.check_for_fault().map(|()| true),
+                    false => Ok(true),
+                }
+            }
             Ok(false) => Ok(false),
             Err(error) => Err(explain(error)),
         };
@@ -240,6 +241,13 @@ impl Drop for DrmQueue {
     fn drop(&mut self) {
         self.node.free_context(self.context_id);
     }
+}
+
+pub(super) fn last_fault(node: &Node) -> Result<Option<DeviceLost>, Error> {
+    let fault: uapi::GpuvmFault = node.info(uapi::INFO_GPUVM_FAULT)?;
+    let was_write = fault.status & FAULT_WAS_WRITE != 0;
+    // The address of a NULL access is zero, but no recorded status is.
+    Ok((fault.status != 0).then(|| DeviceLost::fault(fault.addr, was_write)))
 }
 
 fn chunk<T>(chunk_id: u32, data: &T) -> uapi::Chunk {

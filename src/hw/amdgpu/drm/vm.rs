@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::node::{GemHandle, Node};
-use super::queue::DrmQueue;
+use super::queue::{DrmQueue, last_fault};
 use super::{VramWatch, uapi};
 use crate::hw::amdgpu::queue_pool::QueuePool;
 use crate::hw::{
@@ -171,10 +171,14 @@ impl Vm for DrmVm {
 
     /// Linux keeps an address space's last fault for good, and the next context would get the blame.
     fn is_reusable(&self) -> bool {
-        let fault = || self.node.info::<uapi::GpuvmFault>(uapi::INFO_GPUVM_FAULT);
         !self.is_abandoned.load(Ordering::Relaxed)
             && self.check_vram().is_ok()
-            && (!self.has_fault_query || fault().is_ok_and(|it| it.status == 0))
+            && (!self.has_fault_query || last_fault(&self.node).is_ok_and(|it| it.is_none()))
+    }
+
+    fn unreported_fault(&self) -> Option<DeviceLost> {
+        let may_have_one = self.has_fault_query && !self.is_abandoned.load(Ordering::Relaxed);
+        may_have_one.then(|| last_fault(&self.node).ok()?)?
     }
 
     fn is_unplugged(&self) -> bool {
