@@ -16,15 +16,15 @@ const EXPLAINED: [&str; 5] = [
     "enqueued on deprecated workqueue",
 ];
 
-struct Run {
-    outcome: Outcome,
+pub struct Run {
+    pub outcome: Outcome,
     /// The kernel's other warnings and errors.
-    troubles: Vec<String>,
+    pub troubles: Vec<String>,
 }
 
 impl Run {
     #[track_caller]
-    fn quiet(self) -> Outcome {
+    pub fn quiet(self) -> Outcome {
         assert_eq!(self.troubles, [""; 0], "{:?}", self.outcome);
         assert!(!self.outcome.stderr.contains("rescl-sim: error"), "{:?}", self.outcome);
         self.outcome.succeeded()
@@ -37,7 +37,7 @@ impl Run {
 }
 
 /// Runs a shell script, in which `$0` is the command `rescl`.
-fn in_guest(host: &Host, gpu: &str, script: &str) -> Run {
+pub fn in_guest(host: &Host, gpu: &str, script: &str) -> Run {
     let (log, mut command) = (host.path("log"), host.run(gpu));
     command.arg("--vm-log").arg(&log).args(["sh", "-c", script]).arg(built("rescl"));
     let outcome = Outcome::of(&mut command);
@@ -50,7 +50,7 @@ fn in_guest(host: &Host, gpu: &str, script: &str) -> Run {
 }
 
 /// clang takes minutes under emulation, so a run on the simulator fills the guest's cache.
-fn build_kernels(host: &Host, script: &str) {
+pub fn build_kernels(host: &Host, script: &str) {
     let cache = built("../vm").join("cache");
     fs::create_dir_all(&cache).unwrap();
     symlink(cache, host.path("rescl")).unwrap();

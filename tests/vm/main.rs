@@ -7,5 +7,6 @@ mod endings;
 mod files;
 mod gpu;
 mod kernel;
+mod linux;
 mod program;
 mod support;
