@@ -14,6 +14,7 @@
 # make test-radv       the same for RADV 25 alone, from Debian 12's backports; CI runs it after make test
 # make vm              build, and prepare the virtual machine of `rescl run --vm` in target/vm
 # make test-vm         the same, and run its tests; takes TESTS=...
+# make bench-vm        count a launch's system calls there, beside ROCm's and Rusticl's
 # make soak            set the machine up, build, and run the long random and fault tests
 # make build           only build, in release mode
 # make install         set the machine up, build, and install; takes PREFIX, ICDDIR and DESTDIR
@@ -38,7 +39,7 @@ CFLAGS ?= -O2 -g
 WARNINGS := -std=c11 -Wall -Wextra
 
 .PHONY: bench bench-programs fuzz-compiler test-spirv test-sycl test-toolchains peers test-peers test-radv
-.PHONY: install uninstall deb soak vm test-vm
+.PHONY: install uninstall deb soak vm test-vm bench-vm
 .PHONY: build demo test conformance test-every-gpu test-check test-images lint examples headers clean
 # Each step needs the packages that the set-up before it installs.
 .NOTPARALLEL:
@@ -181,6 +182,7 @@ $(VM)/initramfs: scripts/vm tools/vm/guest/init
 test-vm: vm
 	$(CARGO) test --release --locked -p rescl-vm-gpu
 	$(CARGO) test --release --locked --test vm -- $(TESTS)
+	$(CARGO) test --release --locked --test preloaded -- --ignored --nocapture $(or $(TESTS),linux::)
 
 BENCH_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(filter-out bench/harness.c bench/usm.c,$(wildcard bench/*.c)))
 BENCH_CC = $(CC) $(WARNINGS) -Werror -O2 -g
@@ -192,6 +194,12 @@ bench:
 	$(MAKE) --no-print-directory build bench-programs "$(APPLICATIONS)/requirements.txt"
 	scripts/peers "$(PEERS)" rusticl rocm hashcat
 	bench/run.py --build "$(OUT)" --peers "$(PEERS)" --applications "$(APPLICATIONS)" $(BENCH)
+
+bench-vm: vm
+	scripts/setup bench
+	$(MAKE) --no-print-directory "$(OUT)/bench/launch"
+	scripts/peers "$(PEERS)" rusticl rocm
+	bench/system_calls.py --build "$(OUT)" --peers "$(PEERS)"
 
 $(APPLICATIONS)/requirements.txt: bench/applications/requirements.txt
 $(IMAGE_APPLICATIONS)/requirements.txt: tests/outside/image-requirements.txt
@@ -226,7 +234,7 @@ lint: $(RUFF) bench-programs
 	"$(RUFF)" format --no-cache --check tests bench
 	"$(RUFF)" check --no-cache tests bench
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --release --locked --workspace --all-targets --test peers --test sycl --test vm -- -D warnings
+	$(CARGO) clippy --release --locked --workspace --all-targets --test peers --test sycl --test vm --test experiments -- -D warnings
 	shellcheck scripts/* .ci/run tests/cts/stand-in.sh tools/vm/guest/init tests/vm/*.sh
 	for source in examples/*.c; do $(CC) $(WARNINGS) -Werror -O2 -S -o /dev/null $$source || exit; done
 

@@ -271,6 +271,17 @@ static double host_seconds(const struct host_clocks *clocks)
     return total;
 }
 
+/* With BENCH_TRACE_MARKER=FILE, which is tracefs's trace_marker, the kernel's trace gets this word. */
+static void mark(const char *word)
+{
+    static FILE *marker;
+    const char *path = getenv("BENCH_TRACE_MARKER");
+    if (path && !marker && !(marker = fopen(path, "w")))
+        die("cannot open %s", path);
+    if (path && (fputs(word, marker) < 0 || fflush(marker)))
+        die("cannot write to %s", path);
+}
+
 static void run_batch(void (*step)(size_t), size_t first, size_t count)
 {
     for (size_t i = first; i < first + count; i++)
@@ -288,7 +299,9 @@ size_t time_steps(void (*step)(size_t index), size_t count)
         struct host_clocks clocks;
         start_host_clocks(&clocks);
         struct times start = now();
+        mark("begin");
         run_batch(step, (1 + batch) * count, count);
+        mark("end");
         samples[batch] = of_host[batch] = since(start);
         of_host[batch].cpu = host_seconds(&clocks);
     }
