@@ -43,10 +43,10 @@ CALL(usm_allocation, USM | TO_SVM)
 static void use_temporary_usm(enum usm_kind kind)
 {
     void *memory = usm_allocate(kind, bytes);
-    size_t group = words < GROUP ? words : GROUP;
     usm_allow_indirect_access(add_through);
     usm_argument(add_through, 1, memory);
-    launch(add_through, words, group);
+    launch(add_through, SMALL, SMALL);
+    words = SMALL;
     wanted++;
     usm_free_blocking(memory);
 }

@@ -77,6 +77,26 @@ fn the_memory_that_a_kernel_may_use_is_found() {
 }
 
 #[test]
+fn a_kernel_may_poll_only_if_it_loops_and_could_see_the_host_write() {
+    let cases = [
+        ("while (!atomic_load((global atomic_int *)in)) {}", "polls"),
+        ("while (!*(volatile global int *)pair.p) {}", "polls"),
+        (
+            "while (atomic_exchange_explicit((global atomic_int *)in, 1, memory_order_acquire, \
+             memory_scope_all_svm_devices)) {}",
+            "polls",
+        ),
+        ("*out = atomic_load((global atomic_int *)in)", ""),
+        ("SPIN(*in)", ""),
+        ("SPIN(*in); atomic_inc(in)", ""),
+        ("while (!*(volatile local int *)shared) {}", ""),
+    ];
+    assert_each(&cases, "-cl-std=CL2.0", |kernel| {
+        ["", "polls"][usize::from(kernel.may_poll)].into()
+    });
+}
+
+#[test]
 fn what_decides_a_kernels_time_is_found() {
     let cases = [
         ("out[id] = in[id] + n", "2 accesses, 0 atomics"),
