@@ -8,6 +8,7 @@ use rescl_sim_gpu::engines::pm4::Engine;
 use rescl_sim_gpu::journal::Journal;
 use rescl_sim_gpu::stats::Stats;
 
+use crate::control::Control;
 use crate::interrupts::Interrupts;
 use crate::memory::{Gate, Hub, Physical, Place, VMIDS};
 use crate::queues::{Queues, Slot};
@@ -21,6 +22,7 @@ const PSP_HAS_BOOTED: u32 = 1 << 31;
 
 pub struct Gpu {
     pub config: GpuConfig,
+    pub control: Control,
     pub registers: Registers,
     pub memory: Physical,
     pub gate: Gate,
@@ -38,7 +40,7 @@ pub struct Gpu {
 
 impl Gpu {
     /// It lives as long as the process, since the queues' threads do.
-    pub fn new(config: GpuConfig) -> io::Result<&'static Self> {
+    pub fn new(config: GpuConfig, control: Control) -> io::Result<&'static Self> {
         let (model, registers) = (config.model, Registers::default());
         for (register, value) in [
             (BIOS_SCRATCH_7, ASIC_INIT_COMPLETE),
@@ -59,6 +61,7 @@ impl Gpu {
         }
         Ok(Box::leak(Box::new(Self {
             config,
+            control,
             registers,
             memory: Physical::new(vram_bytes)?,
             gate: Gate::default(),

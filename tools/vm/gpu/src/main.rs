@@ -4,6 +4,7 @@
 //! `queues`, whose threads run packets on the simulator's engines. Those reach `memory` through the
 //! kernel's page tables, and answer through `interrupts`. `identity` has what the kernel reads first.
 
+mod control;
 mod gpu;
 mod identity;
 mod interrupts;
@@ -16,6 +17,7 @@ use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
+use control::Control;
 use identity::{firmware, spec};
 
 const USAGE: &str = "usage: rescl-vm-gpu firmware DIR | parameters [GPU] | serve SOCKET GPU";
@@ -35,7 +37,8 @@ fn run() -> Result<(), Box<dyn Error>> {
             println!("{}", spec::parameters(&config).join(" "));
         }
         [verb, socket, gpu] if verb == "serve" => {
-            pci::serve(gpu::Gpu::new(parse(gpu)?)?, Path::new(socket))?;
+            let control = Control::parse(&std::env::var("RESCL_SIM_CONTROL").unwrap_or_default())?;
+            pci::serve(gpu::Gpu::new(parse(gpu)?, control)?, Path::new(socket))?;
         }
         _ => return Err(USAGE.into()),
     }

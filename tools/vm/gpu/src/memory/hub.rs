@@ -82,11 +82,9 @@ impl Hub {
     /// What the scheduler's firmware does when it gives a VMID to a process.
     pub fn assign(&self, gpu: &Gpu, vmid: usize, pasid: u32, root: u64) {
         let register = self.base + VM_CONTEXT0_PAGE_TABLE_BASE_ADDR_LO + 2 * vmid as u32;
-        if (self.pasid(gpu, vmid), gpu.registers.get_wide(register)) != (pasid, root) {
-            gpu.registers.set(self.pasids + vmid as u32, pasid);
-            gpu.registers.set_wide(register, root);
-            self.invalidate(gpu, |other| other == vmid);
-        }
+        gpu.registers.set(self.pasids + vmid as u32, pasid);
+        gpu.registers.set_wide(register, root);
+        self.invalidate(gpu, |other| other == vmid);
     }
 
     fn control(&self, gpu: &Gpu, vmid: usize) -> u32 {

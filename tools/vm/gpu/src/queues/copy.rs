@@ -1,9 +1,9 @@
 //! SDMA's queues. The kernel's rings have four packets that the simulator's copy engine lacks, for
 //! IBs, registers and page tables (vega10_sdma_pkt_open.h).
 
-use rescl_sim_gpu::engines::pm4::{Hang, Memory, Submission, Switches, Test, address, join};
+use rescl_sim_gpu::engines::pm4::{Hang, Memory, Submission, Test, address, join};
 use rescl_sim_gpu::engines::sdma;
-use rescl_sim_shader::Access;
+use rescl_sim_shader::{Access, AddressSpace};
 use zerocopy::IntoBytes;
 
 use super::client::Client;
@@ -52,7 +52,12 @@ fn run(client: &Client<'_>, mut words: &[u32], level: Level) -> Result<(), Hang>
         }
         match run_privileged(client, words, level)? {
             Some(dwords) => words = &words[dwords..],
-            None => sdma::run_packet(&client.gpu.engine, client, &mut words, &Switches::default())?,
+            None => sdma::run_packet(
+                &client.gpu.engine,
+                client,
+                &mut words,
+                &client.gpu.control.switches,
+            )?,
         }
     }
     Ok(())
@@ -101,6 +106,8 @@ fn run_privileged(client: &Client<'_>, words: &[u32], level: Level) -> Result<Op
         [header, low, high, dwords @ ..0x10_0000, _, _, ..]
             if in_ring && header & !INDIRECT_VMID == INDIRECT =>
         {
+            client.pause();
+            std::thread::sleep(client.gpu.control.sdma_delay);
             let vmid = header as usize >> 16;
             let inner = Client::in_vm(client.queue, vmid);
             let start = address(join(low, high), 32).map_err(violation)?;

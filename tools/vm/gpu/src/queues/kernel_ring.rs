@@ -158,7 +158,7 @@ impl KernelRing<'_> {
             Processor::new(
                 &client.gpu.engine,
                 client,
-                &Switches::default(),
+                &client.gpu.control.switches,
                 Leftovers::default(),
             )
         };

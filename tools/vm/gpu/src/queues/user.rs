@@ -1,7 +1,7 @@
 //! KFD's compute queues, which the simulator's engines run with all their checks.
 
 use rescl_sim_gpu::engines::aql::PacketProcessor;
-use rescl_sim_gpu::engines::pm4::{Hang, Processor, Submission, Switches};
+use rescl_sim_gpu::engines::pm4::{Hang, Processor, Submission};
 
 use super::client::Client;
 use super::queue::Queue;
@@ -16,7 +16,7 @@ pub fn serve_pm4(queue: &Queue) {
             .fetch_pm4(&client, read, written)
             .map_err(Hang::Violation)?;
         processor.doorbell();
-        let outcome = processor.run_ring(&words.unwrap_or_default(), &Switches::default());
+        let outcome = processor.run_ring(&words.unwrap_or_default(), &queue.gpu.control.switches);
         processor.complete_releases();
         outcome.map(|()| written)
     });
@@ -39,7 +39,7 @@ pub fn serve_aql(queue: &Queue) {
             processor.doorbell();
             for index in read..read + ready {
                 let slot = ring.slot(&client, index).ok_or_else(stopped)?;
-                processor.run(&slot, &Switches::default())?;
+                processor.run(&slot, &queue.gpu.control.switches)?;
                 if client.halted() {
                     return Err(stopped());
                 }
