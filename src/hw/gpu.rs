@@ -39,6 +39,8 @@ pub struct Gpu {
     pub max_resident_objects: usize,
     /// Whether there is evidence that the GPU's atomics reach system memory atomically.
     pub host_atomics: bool,
+    /// The minor version of amdgpu's interface.
+    pub interface: i32,
     pub missed_faults: Option<MissedFaults>,
     pub no_compute_ring: Option<NoComputeRing>,
 }

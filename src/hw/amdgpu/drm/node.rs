@@ -9,8 +9,8 @@ use nix::errno::Errno;
 use zerocopy::FromBytes;
 
 use super::uapi;
-use crate::hw::LARGE_FRAGMENT;
 use crate::hw::amdgpu::ioctl::DeviceFile;
+use crate::hw::{GPU_PAGE, LARGE_FRAGMENT};
 use crate::os::{Error, HostPages, Result};
 
 pub struct Node(DeviceFile);
@@ -53,6 +53,26 @@ impl Node {
     /// How many resets have cost the GPU its video memory.
     pub fn vram_losses(&self) -> Result<u32> {
         self.info(uapi::INFO_VRAM_LOST_COUNTER)
+    }
+
+    /// Makes ACQUIRE_VM wait for the SDMA job that clears a new file's page directory.
+    ///
+    /// Linux 7.2 overlooks that job's fence (amdgpu_vm_make_compute, amdgpu_sync_resv), so the job can
+    /// erase entries that the CPU has written since. Closing a mapped object of the address space
+    /// queues a later job, whose fence it does see (amdgpu_gem_object_close).
+    pub fn expose_table_updates(self: &Arc<Self>) -> Result<()> {
+        let flags = uapi::GEM_CREATE_VM_ALWAYS_VALID;
+        let object = GemHandle::create(self, GPU_PAGE, uapi::GEM_DOMAIN_GTT, flags)?;
+        let mapped = self.call(uapi::GemVa {
+            handle: object.number,
+            operation: uapi::VA_OP_MAP,
+            flags: uapi::VM_PAGE_READABLE,
+            // Any will do that the kernel has not reserved.
+            va_address: 1 << 32,
+            map_size: GPU_PAGE,
+            ..Default::default()
+        });
+        mapped.map(drop)
     }
 
     pub fn create_context(&self) -> Result<u32> {

@@ -10,6 +10,9 @@ use crate::hw::amdgpu::drm::Node;
 use crate::hw::amdgpu::ioctl::DeviceFile;
 use crate::os::Result;
 
+/// The amdgpu interface version of Linux 6.12, whose ACQUIRE_VM waits for all updates of page tables.
+const LAST_MINOR_THAT_WAITS: i32 = 61;
+
 pub struct Device {
     pub kfd: Arc<DeviceFile>,
     /// The render node whose address space it is. The CPU maps KFD's memory through it.
@@ -22,6 +25,9 @@ pub struct Device {
 impl Device {
     pub fn acquire(kfd: &Arc<DeviceFile>, gpu: &Gpu, topology: TopologyNode) -> Result<Self> {
         let node = Arc::new(Node::open(&gpu.node)?);
+        if gpu.has_large_bar && gpu.interface > LAST_MINOR_THAT_WAITS {
+            node.expose_table_updates()?;
+        }
         kfd.call(uapi::AcquireVm {
             drm_fd: node.as_fd().as_raw_fd() as u32,
             gpu_id: topology.gpu_id,
