@@ -149,6 +149,10 @@ impl Selftest {
                 _ if output.contains("rescl-sim: error:") => {
                     Err("broke a rule of the simulator".into())
                 }
+                // The driver goes on with the render node, so the step itself notices nothing.
+                Some(0) if output.contains("a fault has stopped KFD") => {
+                    Err("had a page fault outside its kernels".into())
+                }
                 Some(0) => Ok("ok"),
                 Some(code) if bearable_statuses.contains(&code) => Ok("has problems"),
                 Some(code) if code == i32::from(steps::NOT_OFFERED) => Ok("not offered"),
