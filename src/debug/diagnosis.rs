@@ -36,11 +36,13 @@ pub fn explain_loss(
     } = report;
     let (scene, mut finding) = match (loss, launches) {
         (DeviceLost::Fault { page, write }, [_, ..]) => {
-            let scene = Scene::new(memory, checker, launches, (page.0, GPU_PAGE), write);
+            // Where reading is allowed, only a write can have faulted.
+            let may_write = write != Some(false);
+            let scene = Scene::new(memory, checker, launches, (page.0, GPU_PAGE), may_write);
             let finding = Finding {
                 address: Some(page.0),
                 page_only: true,
-                access: Some(if write { Access::Write } else { Access::Read }),
+                access: write.map(|write| if write { Access::Write } else { Access::Read }),
                 ..scene.explain()
             };
             (Some(scene), finding)

@@ -6,8 +6,16 @@ use crate::os::Error;
 /// Why work did not run to its end. The address space cannot be trusted afterwards.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum DeviceLost {
-    #[error("GPU page fault on a {} in the page at {page:#}", if *.write { "write" } else { "read" })]
-    Fault { page: GpuAddress, write: bool },
+    /// `write` is `None` if the kernel does not tell.
+    #[error("GPU page fault on {} in the page at {page:#}", match .write {
+        Some(true) => "a write",
+        Some(false) => "a read",
+        None => "an access",
+    })]
+    Fault {
+        page: GpuAddress,
+        write: Option<bool>,
+    },
     #[error(
         "an access outside the GPU's address space, as through a pointer that was never set, or an \
          illegal instruction"
@@ -40,7 +48,7 @@ pub enum DeviceLost {
 
 impl DeviceLost {
     /// From the 48 bits that the kernel reports.
-    pub(super) fn fault(page: u64, write: bool) -> Self {
+    pub(super) fn fault(page: u64, write: Option<bool>) -> Self {
         let page = GpuAddress(((page << 16) as i64 >> 16) as u64);
         Self::Fault { page, write }
     }

@@ -312,7 +312,8 @@ pub enum Outcome {
     Completed,
     Fault {
         page: u64,
-        write: bool,
+        /// `None` if Linux did not tell.
+        write: Option<bool>,
     },
     /// A time-out, a reset or a refusal, in words.
     Failed(String),
@@ -362,8 +363,8 @@ impl fmt::Display for Outcome {
         match self {
             Self::Completed => f.write_str("completed"),
             Self::Fault { page, write } => {
-                let access = if *write { "write" } else { "read" };
-                write!(f, "page fault on a {access} in the page at {page:#x}")
+                let access = write.map_or("an access", |it| if it { "a write" } else { "a read" });
+                write!(f, "page fault on {access} in the page at {page:#x}")
             }
             Self::Failed(reason) => write!(f, "failed: {}", crate::trace::text::Plain(reason)),
         }

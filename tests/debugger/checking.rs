@@ -102,19 +102,21 @@ fn a_fault_is_explained_without_check_to_the_user_and_to_the_callback() {
     for (machine, place, headline) in [
         (DRM, "in", "error[undeclared-access]: a kernel wrote an SVM allocation that is neither"),
         (DRM, "after", "error[overrun]: a kernel wrote past the end of an SVM allocation"),
-        (KFD, "after", "error[overrun]: a kernel wrote past the end of an SVM allocation"),
+        (KFD, "after", "error[overrun]: a kernel accessed past the end of an SVM allocation"),
         (DRM, "freed", "error[use-after-free]: suspected: a kernel wrote an SVM allocation"),
-        (KFD, "freed", "error[use-after-free]: suspected: a kernel wrote an SVM allocation"),
+        (KFD, "freed", "error[use-after-free]: suspected: a kernel accessed an SVM allocation"),
     ] {
         // The program's own status stands.
         let outcome = Outcome::of(&mut scratch.run(machine, &["./fault", place])).succeeded();
         let (_, heard) = outcome.stdout.split_once("callback ").expect(&outcome.stderr);
         assert_holds(&outcome.stderr, heard);
         let (memory, address) = (shown(&outcome, "memory")[0], shown(&outcome, "address")[0]);
+        // With XNACK on, KFD does not tell a write from a read.
+        let access = if headline.contains("wrote") { "write" } else { "access" };
         for part in [
             headline,
             "launch | #1, of `innocent`\n          or | #2, of `poke`\n",
-            &format!("write | in the page at {address}"),
+            &format!("{access} | in the page at {address}"),
             &format!("memory | {memory}, 2097152 bytes, fine-grain SVM"),
         ] {
             assert_holds(heard, part);

@@ -164,7 +164,7 @@ pub fn entries() -> Vec<Entry> {
     records.extend(
         values.map(|value| Record::ExecInfo(ExecInfo { kernel: "walk".into(), value, stack: 1 })),
     );
-    let fault = Outcome::Fault { page: address(3), write: false };
+    let fault = Outcome::Fault { page: address(3), write: Some(false) };
     for (id, outcome) in (1..).zip([Outcome::Completed, fault, Outcome::Failed("reset".into())]) {
         records.push(Record::Launch(Launch {
             number: id,

@@ -111,7 +111,7 @@ impl Report {
     /// The limits of the mechanism that made the finding.
     pub fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
-        if self.launches.len() > 1 && self.access.is_some() {
+        if self.launches.len() > 1 && self.is_of_an_access() {
             caveats.push("any of these launches may have done it".into());
         }
         if self.allocations.len() > 1 && self.page_only {

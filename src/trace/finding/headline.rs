@@ -5,6 +5,11 @@ use crate::trace::stack::Frame;
 use crate::trace::text::{KernelName, Plain};
 
 impl Report {
+    /// A page fault is one, even where Linux does not tell a read from a write.
+    pub(super) fn is_of_an_access(&self) -> bool {
+        self.access.is_some() || self.page_only
+    }
+
     pub fn headline(&self) -> String {
         let (who, memory) = (self.actor(), self.memory());
         let accessed = match self.access {
@@ -20,10 +25,10 @@ impl Report {
             Kind::UndeclaredAccess => format!(
                 "{who} {accessed} {memory} that is neither an argument nor in its exec-info set"
             ),
-            Kind::UseAfterFree if self.access.is_none() && self.argument.is_some() => {
+            Kind::UseAfterFree if !self.is_of_an_access() && self.argument.is_some() => {
                 format!("{holder} points into {memory} that was freed")
             }
-            Kind::UseAfterFree if self.access.is_none() && self.command.is_some() => {
+            Kind::UseAfterFree if !self.is_of_an_access() && self.command.is_some() => {
                 format!("{who} names {memory} that was freed")
             }
             Kind::UseAfterFree => format!("{who} {accessed} {memory} that was freed"),
@@ -53,7 +58,7 @@ impl Report {
             }
             Kind::StaleEntry => format!("{holder} names {memory} that was freed"),
             Kind::UnknownEntry => format!("{holder} holds a pointer into no allocation"),
-            Kind::SystemPointer if self.access.is_some() => {
+            Kind::SystemPointer if self.is_of_an_access() => {
                 format!("{who} {accessed} system memory while system SVM is off")
             }
             Kind::SystemPointer => format!("{holder} has a system pointer while system SVM is off"),

@@ -110,7 +110,8 @@ impl Report {
         let Some(address) = self.address else {
             return Ok(());
         };
-        let label = self.access.map_or("pointer", Access::noun);
+        let unknown = if self.page_only { "access" } else { "pointer" };
+        let label = self.access.map_or(unknown, Access::noun);
         let only = self.only_subject();
         let size = self.size.map(|size| format!("{} at ", Count(size, "byte")));
         let mut text = size.unwrap_or_default();

@@ -247,7 +247,7 @@ pub(super) fn last_fault(node: &Node) -> Result<Option<DeviceLost>, Error> {
     let fault: uapi::GpuvmFault = node.info(uapi::INFO_GPUVM_FAULT)?;
     let was_write = fault.status & FAULT_WAS_WRITE != 0;
     // The address of a NULL access is zero, but no recorded status is.
-    Ok((fault.status != 0).then(|| DeviceLost::fault(fault.addr, was_write)))
+    Ok((fault.status != 0).then(|| DeviceLost::fault(fault.addr, Some(was_write))))
 }
 
 fn chunk<T>(chunk_id: u32, data: &T) -> uapi::Chunk {

@@ -69,8 +69,12 @@ impl Attachment {
         // Older kernels give no data for a reset, so that is whatever is not a page fault.
         let fault = memory.memory_exception_data;
         Err(self.stop(match (fault.gpu_id, fault.ErrorType) {
-            // ReadOnly is set for any write (event_interrupt_wq_v9).
-            (1.., 0) => DeviceLost::fault(fault.va, fault.failure.ReadOnly != 0),
+            // ReadOnly is set for any write (event_interrupt_wq_v9). The interrupt of a retry fault
+            // sets no flag at all.
+            (1.., 0) => {
+                let (absent, write) = (fault.failure.NotPresent != 0, fault.failure.ReadOnly != 0);
+                DeviceLost::fault(fault.va, (absent || write).then_some(write))
+            }
             _ => DeviceLost::Reset,
         }))
     }

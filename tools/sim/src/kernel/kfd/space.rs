@@ -122,8 +122,10 @@ impl Queue {
         }
         // The interrupt has no bit for a fetch (event_interrupt_wq_v9).
         let (absent, write) = (cause != Cause::Permission, fault.access == Access::Write);
+        // KFD also gets the interrupt of a retry fault that stays unresolved, and that has no bits.
+        let tells = !pm4::Submission::replays(self);
         lock(&self.progress.exception).get_or_insert(MemoryException {
-            failure: [absent.into(), write.into(), 0, 0],
+            failure: [(tells && absent).into(), (tells && write).into(), 0, 0],
             va: fault.address.0 & ADDRESS_MASK & !(PAGE - 1),
             gpu_id: self.node.id,
             _error_type: 0,
