@@ -26,7 +26,15 @@ DRIVERS = {
     "Rusticl": ("", "rusticl"),
 }
 
-SYSTEM_CALLS = {9: "mmap", 11: "munmap", 16: "ioctl", 24: "sched_yield", 202: "futex"}
+SYSTEM_CALLS = {
+    9: "mmap",
+    10: "mprotect",
+    11: "munmap",
+    12: "brk",
+    16: "ioctl",
+    24: "sched_yield",
+    202: "futex",
+}
 # By the type and the number in the request.
 IOCTLS = {
     0x6444: "CS",
