@@ -69,9 +69,8 @@ STREAM(a_read_only_page_is_not_written) {
     CHECK(copy_on(queue, data.words, page) == DONE && mprotect(page, PAGE, PROT_READ) == 0);
     CHECK(gpu_reads(page) == 0 && copy_on(queue, data.words, page) == FAULT);
     SAID("the process's own mapping does not allow that");
-    CHECK(!exception.failure.NotPresent);
-    /* On Linux that depends on which of two interrupts comes last. */
-    CHECK(is_compared() || !exception.failure.ReadOnly);
+    if (unless_compared("on Linux the flags depend on which of two interrupts comes last"))
+        CHECK(!exception.failure.NotPresent && !exception.failure.ReadOnly);
 }
 
 /* Loads the shaders anew, just above the page that it gives. The search for their ELF header,
