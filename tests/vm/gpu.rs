@@ -157,10 +157,8 @@ fn a_kernel_follows_malloc_pointers_through_retry_faults() {
 /// Runs a case of stops.c, after a command that may come before it.
 fn stops(gpu: &str, backend: &str, before: &str, case: &str) -> Run {
     let host = host_with("tests/vm/stops.c");
-    build_kernels(
-        &host,
-        &format!("RESCL_BACKEND={backend} ./program save && {before} ./program wild"),
-    );
+    let builds = format!("./program save; ./program wild; {before} ./program undeclared");
+    build_kernels(&host, &format!("export RESCL_BACKEND={backend}; {builds}"));
     in_guest(&host, gpu, &format!("RESCL_BACKEND={backend} {before} ./program {case}"))
 }
 

@@ -95,7 +95,7 @@ static void follow_a_declared_pointer(struct gpu gpu)
     CHECK(*(cl_uint *)target == 42);
 }
 
-/* Writes the program's binary, which later runs load. */
+/* Writes the program's binary, which `undeclared` loads. */
 static void save(struct gpu gpu)
 {
     unsigned char *to = storage;
@@ -165,7 +165,7 @@ int main(int argc, char **argv)
     cl_platform_id platform;
     CHECK(argc == 2 && !clGetPlatformIDs(1, &platform, NULL));
     CHECK(!clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, &device, NULL));
-    FILE *file = fopen("binary", "r");
+    FILE *file = strcmp(argv[1], "undeclared") == 0 ? fopen("binary", "r") : NULL;
     if (file)
         binary = storage, binary_size = fread(storage, 1, sizeof storage, file);
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
