@@ -58,7 +58,7 @@ fn random_sequences_of_calls_agree_with_their_model() {
     let host = host_with_test("soak");
     let run = "../program --ignored --nocapture sequences::on_this_machine || exit";
     let script =
-        format!("export RESCL_TEST_SEEDS=${{RESCL_TEST_SEEDS-0..12}}; {}", on_each_backend(run));
+        format!("export RESCL_GUEST_SEEDS=${{RESCL_TEST_SEEDS-0..12}}; {}", on_each_backend(run));
     build_kernels(&host, &script);
     let output = in_guest(&host, "gfx90a:job-timeout-ms=2000", &script).quiet().stdout;
     assert_eq!(output.matches("1 passed").count(), 2, "{output}");

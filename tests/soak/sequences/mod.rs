@@ -172,9 +172,9 @@ fn with_injected_faults_on_kfd() {
 
 /// With no simulator to inject faults or to count leaks. `make test-vm` runs it in the guest.
 #[test]
-#[ignore = "it needs RESCL_TEST_SEEDS, and `rescl run`"]
+#[ignore = "it needs RESCL_GUEST_SEEDS, and `rescl run`"]
 fn on_this_machine() {
-    let Ok(seeds) = env::var("RESCL_TEST_SEEDS") else { return };
+    let Ok(seeds) = env::var("RESCL_GUEST_SEEDS") else { return };
     for seed in parse(&seeds) {
         eprintln!("seed {seed}");
         assert!(Sequence::run(seed, false));
