@@ -86,14 +86,21 @@ impl Compiler {
 
     pub fn compile_spirv(&self, module: &Spirv, options: &Options, target: &Target) -> Outcome {
         self.with_steps(target, |steps, log| {
-            let (bitcode, _) =
-                self.read_spirv(steps, module, options, Form::Bitcode, false, log)?;
-            Ok(Binary::module(
-                BinaryKind::Object,
-                bitcode,
-                options.flags,
-                target,
-            ))
+            self.cached(
+                steps,
+                ("spirv object", module, options.for_spirv()),
+                log,
+                |log| {
+                    let (bitcode, _) =
+                        self.read_spirv(steps, module, options, Form::Bitcode, false, log)?;
+                    Ok(Binary::module(
+                        BinaryKind::Object,
+                        bitcode,
+                        options.flags,
+                        target,
+                    ))
+                },
+            )
         })
     }
 
@@ -160,7 +167,22 @@ impl Compiler {
                 let bitcode = steps.tools.join(&modules, Form::Bitcode, log)?;
                 return Ok(Binary::module(BinaryKind::Library, bitcode, flags, target));
             }
-            let ir = steps.tools.join(&modules, Form::Text, log)?;
+            let join = |log: &mut String| steps.tools.join(&modules, Form::Text, log);
+            let mut uncacheable = None;
+            if options.save_temps.is_none() {
+                let result = self.cached(steps, ("link", &modules, flags), log, |log| {
+                    let ir = join(log)?;
+                    if reads_files(&ir) {
+                        uncacheable = Some(ir);
+                        return Err(String::new());
+                    }
+                    steps.back_end(&ir, flags, None, log)
+                });
+                if uncacheable.is_none() {
+                    return result;
+                }
+            }
+            let ir = uncacheable.map_or_else(|| join(log), Ok)?;
             self.executable(steps, &ir, flags, options, log)
         })
     }
@@ -253,7 +275,7 @@ impl Compiler {
         }
     }
 
-    /// The executable that `make` gives for `input`, and its part of the log.
+    /// The binary that `make` gives for `input`, and its part of the log.
     pub fn cached(
         &self,
         steps: &Steps,

@@ -224,3 +224,24 @@ fn the_device_libraries_are_read_only_for_a_new_function() {
         assert_eq!(fs::remove_file(&read).is_ok(), reads, "{value}");
     }
 }
+
+#[test]
+fn a_repeated_link_starts_no_child() {
+    let (rig, target) = (Rig::new(), gfx1100());
+    let link = |name: &str| {
+        let source = format!("kernel void {name}() {{}}");
+        let options = parsed("", Stage::Compile);
+        let object = success(
+            rig.compiler()
+                .compile(source.as_bytes(), &[], &options, &target),
+        );
+        rig.runs();
+        let linked = success(
+            rig.compiler()
+                .link(&[&object], &parsed("", Stage::Link), &target),
+        );
+        assert_eq!(kernel_names(&linked), [name]);
+        rig.runs() > 0
+    };
+    assert_eq!(["a", "b", "a"].map(link), [true, true, false]);
+}
