@@ -144,7 +144,7 @@ DPCPP := $(abspath $(CARGO_TARGET_DIR))/dpcpp-2025.3.2
 test-sycl:
 	scripts/setup sycl
 	$(MAKE) --no-print-directory build "$(DPCPP)/bin/icpx"
-	DPCPP="$(DPCPP)" $(CARGO) test --release --locked --workspace --test sycl -- --nocapture $(TESTS)
+	DPCPP="$(DPCPP)" $(CARGO) test --release --locked --test sycl -- --nocapture $(TESTS)
 
 $(DPCPP)/bin/icpx:
 	micromamba create --yes --prefix "$(DPCPP)" --override-channels --channel conda-forge dpcpp_impl_linux-64=2025.3.2
