@@ -27,16 +27,11 @@ on_machines!(buffers_leave_the_process_most_of_its_mappings {
 });
 
 fn a_device_pointer_that_is_never_followed_may_have_any_value(gpu: &Gpu) {
-    let name = c"clSetKernelArgDevicePointerEXT";
-    let function = cl!(clGetExtensionFunctionAddressForPlatform(platform(), name.as_ptr()));
-    // SAFETY: the extension gives the function this type.
-    let function: clSetKernelArgDevicePointerEXT_t = unsafe { std::mem::transmute(function) };
     let kernel = gpu.kernel("kernel void k(global ulong *out, global int *p) { *out = (ulong)p; }");
     let (out, heap) = (gpu.svm(&[7_u64]), Box::new(0));
     kernel.set(&[&out]);
     for address in [0, 4, address_of(&*heap) as u64, 1 << 47, 0xdead_beef_dead_beec, u64::MAX - 3] {
-        // SAFETY: the kernel is live.
-        assert_eq!(unsafe { function.unwrap()(kernel.0, 1, address) }, CL_SUCCESS);
+        assert_eq!(extension!(clSetKernelArgDevicePointerEXT_t(kernel.0, 1, address)), CL_SUCCESS);
         gpu.queue.run(&kernel.copy(), 1);
         assert_eq!(out[0], address);
     }

@@ -35,13 +35,7 @@ fn declare(kernel: &Kernel, addresses: &[u64]) {
 }
 
 fn set_by_address(kernel: &Kernel, index: cl_uint, address: u64) -> cl_int {
-    let name = c"clSetKernelArgDevicePointerEXT";
-    let function = cl!(clGetExtensionFunctionAddressForPlatform(platform(), name.as_ptr()));
-    // SAFETY: the extension gives the function this type, and the kernel is live.
-    unsafe {
-        let function: clSetKernelArgDevicePointerEXT_t = std::mem::transmute(function);
-        function.expect("the extension's function")(kernel.0, index, address)
-    }
+    extension!(clSetKernelArgDevicePointerEXT_t(kernel.0, index, address))
 }
 
 #[test]

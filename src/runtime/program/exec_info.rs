@@ -39,11 +39,7 @@ impl ExecInfo {
         pointers: Vec<GpuAddress>,
     ) -> Result<()> {
         let is_empty = pointers.is_empty();
-        let set = group.memory.svm.resolve(pointers)?;
-        check_list_room(group, &set)?;
-        if !group.memory.has_system_svm() {
-            log_unresolved(kernel, &set, "SVM allocation");
-        }
+        let set = resolve(group, kernel, pointers, "SVM allocation")?;
         (group.observer).exec_info_set(kernel, sched::ExecInfo::SvmPointers(&set));
         (self.svm_pointers, self.prefetched) = ((!is_empty).then_some(set), 0);
         Ok(())
@@ -56,11 +52,7 @@ impl ExecInfo {
         pointers: Vec<GpuAddress>,
     ) -> Result<()> {
         let is_empty = pointers.is_empty();
-        let set = group.memory.svm.resolve(pointers)?;
-        check_list_room(group, &set)?;
-        if !group.memory.has_system_svm() {
-            log_unresolved(kernel, &set, "USM allocation");
-        }
+        let set = resolve(group, kernel, pointers, "USM allocation")?;
         (group.observer).exec_info_set(kernel, sched::ExecInfo::UsmPointers(&set));
         self.usm_pointers = (!is_empty).then_some(set);
         Ok(())
@@ -163,6 +155,20 @@ impl ExecInfo {
             group.memory.prefetch(device, bytes, Prefetch::InPlace);
         }
     }
+}
+
+fn resolve(
+    group: &DeviceGroup,
+    kernel: &str,
+    pointers: Vec<GpuAddress>,
+    wanted: &str,
+) -> Result<Arc<PointerSet>> {
+    let set = group.memory.svm.resolve(pointers)?;
+    check_list_room(group, &set)?;
+    if !group.memory.has_system_svm() {
+        log_unresolved(kernel, &set, wanted);
+    }
+    Ok(set)
 }
 
 fn check_list_room(group: &DeviceGroup, set: &Arc<PointerSet>) -> Result<()> {

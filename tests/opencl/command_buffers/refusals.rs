@@ -67,8 +67,8 @@ fn a_refused_command_is_not_recorded() {
         assert_eq!(buffer.enqueue(&gpu.queue, &[]).unwrap_err(), CL_INVALID_OPERATION);
         buffer.finalise();
         assert_eq!(launch(&[], &points).unwrap_err(), CL_INVALID_OPERATION);
-        assert_eq!(khr!(clFinalizeCommandBufferKHR_t(buffer.0)), CL_INVALID_OPERATION);
-        assert_eq!(khr!(clFinalizeCommandBufferKHR_t(out.0)), CL_INVALID_COMMAND_BUFFER_KHR);
+        assert_eq!(extension!(clFinalizeCommandBufferKHR_t(buffer.0)), CL_INVALID_OPERATION);
+        assert_eq!(extension!(clFinalizeCommandBufferKHR_t(out.0)), CL_INVALID_COMMAND_BUFFER_KHR);
         assert_eq!(buffer.enqueue(&other.queue, &[]).unwrap_err(), CL_INVALID_CONTEXT);
         buffer.run();
         assert_eq!(gpu.queue.read::<u32>(&out), [1, 0]);

@@ -21,6 +21,17 @@ macro_rules! cl {
     };
 }
 
+/// Calls an extension's function, which has no slot in the loader. It is named by opencl-sys's alias
+/// of its type.
+macro_rules! extension {
+    ($type:ident($($argument:expr),* $(,)?)) => {
+        match $crate::support::api::extension::<$type>(stringify!($type)).unwrap() {
+            // SAFETY: tests pass pointers that are null, or valid for the sizes given with them.
+            function => unsafe { function($($argument),*) },
+        }
+    };
+}
+
 /// Calls a function whose last parameter is `errcode_ret`, giving `Result<Handle, cl_int>`.
 macro_rules! create {
     ($name:ident($($argument:expr),* $(,)?)) => {
@@ -59,6 +70,14 @@ pub fn function<F: Copy>(name: &str, _typed_as: fn(&cl_icd_dispatch) -> Option<F
         assert!(!address.is_null(), "the ICD loader lacks {name}");
         std::mem::transmute_copy(&address)
     }
+}
+
+/// `alias` is the function's name with `_t` after it.
+pub fn extension<F: Copy>(alias: &str) -> F {
+    let (name, platform) = (CString::new(alias.trim_end_matches("_t")).unwrap(), super::platform());
+    let address = cl!(clGetExtensionFunctionAddressForPlatform(platform, name.as_ptr()));
+    // SAFETY: the alias is an optional pointer to that function.
+    unsafe { std::mem::transmute_copy(&address) }
 }
 
 pub fn dispatch_table(handle: Handle) -> &'static cl_icd_dispatch {

@@ -1,20 +1,8 @@
 //! Command buffers. Their calls have no slot in the loader, and are looked up by name.
 #![allow(dead_code, unused_macros, reason = "the soak tests share this module")]
 
-use std::ffi::CString;
-
 use super::api::check;
 use super::*;
-
-/// Calls a function of the extensions, which has the type of this alias of opencl-sys's.
-macro_rules! khr {
-    ($type:ident($($argument:expr),* $(,)?)) => {
-        match $crate::support::command_buffer::function::<$type>(stringify!($type)).unwrap() {
-            // SAFETY: tests pass pointers that are null, or valid for the sizes given with them.
-            function => unsafe { function($($argument),*) },
-        }
-    };
-}
 
 /// Records a copy, a fill or a barrier, after the given sync points if any. It gives
 /// `Result<cl_sync_point_khr, cl_int>`.
@@ -24,21 +12,13 @@ macro_rules! record {
     };
     ($buffer:expr, $type:ident($($argument:expr),* $(,)?), $after:expr) => {
         $crate::support::command_buffer::sync_point($after, |count, list, point| {
-            khr!($type($buffer.0, null_mut(), null(), $($argument,)* count, list, point, null_mut()))
+            extension!($type($buffer.0, null_mut(), null(), $($argument,)* count, list, point, null_mut()))
         })
     };
 }
 
 pub const MUTABLE: cl_command_buffer_flags_khr =
     CL_COMMAND_BUFFER_MUTABLE_KHR | CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR;
-
-/// `alias` is the function's name with `_t` after it.
-pub fn function<F: Copy>(alias: &str) -> F {
-    let name = CString::new(alias.trim_end_matches("_t")).unwrap();
-    let address = cl!(clGetExtensionFunctionAddressForPlatform(platform(), name.as_ptr()));
-    // SAFETY: the alias is an optional pointer to that function.
-    unsafe { std::mem::transmute_copy(&address) }
-}
 
 pub fn sync_point(
     after: &[cl_sync_point_khr],
@@ -85,8 +65,10 @@ impl CommandBuffer {
 
     pub fn with_properties(queue: &Queue, properties: &[cl_properties]) -> Result<Self, cl_int> {
         let properties = array_or_null(properties);
-        api::create(|status| khr!(clCreateCommandBufferKHR_t(1, &queue.0, properties, status)))
-            .map(Self)
+        api::create(|status| {
+            extension!(clCreateCommandBufferKHR_t(1, &queue.0, properties, status))
+        })
+        .map(Self)
     }
 
     /// In one dimension, leaving the work-group size to the driver.
@@ -107,7 +89,7 @@ impl CommandBuffer {
         let ([offset, global, local], properties) =
             (sizes.map(array_or_null), array_or_null(properties));
         let point = sync_point(after, |count, list, point| {
-            khr!(clCommandNDRangeKernelKHR_t(
+            extension!(clCommandNDRangeKernelKHR_t(
                 self.0,
                 null_mut(),
                 properties,
@@ -127,14 +109,14 @@ impl CommandBuffer {
 
     #[track_caller]
     pub fn finalise(&self) -> &Self {
-        assert_eq!(khr!(clFinalizeCommandBufferKHR_t(self.0)), CL_SUCCESS);
+        assert_eq!(extension!(clFinalizeCommandBufferKHR_t(self.0)), CL_SUCCESS);
         self
     }
 
     pub fn enqueue(&self, queue: &Queue, after: &[&Event]) -> Result<Event, cl_int> {
         let mut queue = queue.0;
         Event::of_command(after, |count, list, event| {
-            khr!(clEnqueueCommandBufferKHR_t(1, &mut queue, self.0, count, list, event))
+            extension!(clEnqueueCommandBufferKHR_t(1, &mut queue, self.0, count, list, event))
         })
     }
 
@@ -142,7 +124,7 @@ impl CommandBuffer {
     #[track_caller]
     pub fn run(&self) {
         let replay = |count, list, event| {
-            khr!(clEnqueueCommandBufferKHR_t(0, null_mut(), self.0, count, list, event))
+            extension!(clEnqueueCommandBufferKHR_t(0, null_mut(), self.0, count, list, event))
         };
         Event::of_command(&[], replay).unwrap().wait();
     }
@@ -192,13 +174,13 @@ impl CommandBuffer {
         let types = vec![CL_STRUCTURE_TYPE_MUTABLE_DISPATCH_CONFIG_KHR; configs.len()];
         let (count, types, addresses) =
             (configs.len() as cl_uint, array_or_null(&types), array_or_null(&addresses));
-        check(khr!(clUpdateMutableCommandsKHR_t(self.0, count, types, addresses.cast_mut())))
+        check(extension!(clUpdateMutableCommandsKHR_t(self.0, count, types, addresses.cast_mut())))
     }
 
     #[track_caller]
     pub fn info(&self, name: cl_command_buffer_info_khr) -> Answer {
         api::query(|room, value, size| {
-            khr!(clGetCommandBufferInfoKHR_t(self.0, name, room, value, size))
+            extension!(clGetCommandBufferInfoKHR_t(self.0, name, room, value, size))
         })
         .unwrap()
     }
@@ -206,7 +188,7 @@ impl CommandBuffer {
 
 impl Drop for CommandBuffer {
     fn drop(&mut self) {
-        assert_eq!(khr!(clReleaseCommandBufferKHR_t(self.0)), CL_SUCCESS);
+        assert_eq!(extension!(clReleaseCommandBufferKHR_t(self.0)), CL_SUCCESS);
     }
 }
 
@@ -214,7 +196,7 @@ impl MutableCommand {
     #[track_caller]
     pub fn info(self, name: cl_mutable_command_info_khr) -> Answer {
         api::query(|room, value, size| {
-            khr!(clGetMutableCommandInfoKHR_t(self.0, name, room, value, size))
+            extension!(clGetMutableCommandInfoKHR_t(self.0, name, room, value, size))
         })
         .unwrap()
     }

@@ -11,7 +11,6 @@ mod machines;
 mod objects;
 mod process;
 mod statistics;
-#[macro_use]
 pub mod usm;
 
 pub use std::ffi::{CStr, c_char, c_void};

@@ -2,35 +2,14 @@
 
 #![allow(dead_code, reason = "the soak tests share this module")]
 
-use std::ffi::CString;
-
 use super::api::{check, create, query};
 use super::*;
-
-/// Calls a function of an extension, which has the headers' type of that name.
-macro_rules! extension {
-    ($name:ident as $type:ident($($argument:expr),* $(,)?)) => {
-        match $crate::support::usm::function::<$type>(stringify!($name)).unwrap() {
-            // SAFETY: tests pass pointers that are null, or valid for the sizes given with them.
-            function => unsafe { function($($argument),*) },
-        }
-    };
-}
 
 pub const INDIRECT_FLAGS: [cl_kernel_exec_info; 3] = [
     CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL,
     CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL,
     CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
 ];
-
-/// `F` is an optional pointer to a function.
-pub fn function<F>(name: &str) -> F {
-    let name = CString::new(name).unwrap();
-    let address = cl!(clGetExtensionFunctionAddressForPlatform(platform(), name.as_ptr()));
-    assert!(!address.is_null() && size_of::<F>() == size_of_val(&address), "{name:?}");
-    // SAFETY: the caller names the function's own type.
-    unsafe { std::mem::transmute_copy(&address) }
-}
 
 /// In the order of `INDIRECT_FLAGS`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,27 +35,22 @@ impl Context {
         let (context, list) = (self.0, array_or_null(properties));
         let pointer = create(|status| match kind {
             UsmKind::Host => {
-                extension!(
-                    clHostMemAllocINTEL
-                        as clHostMemAllocINTEL_t(context, list, size, alignment, status)
-                )
+                extension!(clHostMemAllocINTEL_t(context, list, size, alignment, status))
             }
-            UsmKind::Device => extension!(
-                clDeviceMemAllocINTEL
-                    as clDeviceMemAllocINTEL_t(context, device, list, size, alignment, status)
-            ),
-            UsmKind::Shared => extension!(
-                clSharedMemAllocINTEL
-                    as clSharedMemAllocINTEL_t(context, device, list, size, alignment, status)
-            ),
+            UsmKind::Device => {
+                extension!(clDeviceMemAllocINTEL_t(context, device, list, size, alignment, status))
+            }
+            UsmKind::Shared => {
+                extension!(clSharedMemAllocINTEL_t(context, device, list, size, alignment, status))
+            }
         })?;
         Ok(Usm { context: self.clone(), pointer, size })
     }
 
     pub fn free_usm(&self, pointer: *mut c_void, blocks: bool) -> Result<(), cl_int> {
         check(match blocks {
-            true => extension!(clMemBlockingFreeINTEL as clMemBlockingFreeINTEL_t(self.0, pointer)),
-            false => extension!(clMemFreeINTEL as clMemFreeINTEL_t(self.0, pointer)),
+            true => extension!(clMemBlockingFreeINTEL_t(self.0, pointer)),
+            false => extension!(clMemFreeINTEL_t(self.0, pointer)),
         })
     }
 
@@ -86,9 +60,7 @@ impl Context {
         name: cl_mem_info_intel,
     ) -> Result<Answer, cl_int> {
         query(|size, value, size_ret| {
-            extension!(clGetMemAllocInfoINTEL as clGetMemAllocInfoINTEL_t(
-                self.0, pointer, name, size, value, size_ret
-            ))
+            extension!(clGetMemAllocInfoINTEL_t(self.0, pointer, name, size, value, size_ret))
         })
     }
 }
@@ -117,9 +89,7 @@ impl Queue {
         after: &[&Event],
     ) -> Result<Event, cl_int> {
         Event::of_command(after, |count, list, event| {
-            extension!(clEnqueueMemcpyINTEL as clEnqueueMemcpyINTEL_t(
-                self.0, CL_FALSE, to, from, size, count, list, event
-            ))
+            extension!(clEnqueueMemcpyINTEL_t(self.0, CL_FALSE, to, from, size, count, list, event))
         })
     }
 
@@ -132,8 +102,15 @@ impl Queue {
     ) -> Result<Event, cl_int> {
         let bytes = array_or_null(pattern).cast();
         Event::of_command(after, |count, list, event| {
-            extension!(clEnqueueMemFillINTEL as clEnqueueMemFillINTEL_t(
-                self.0, to, bytes, pattern.len(), size, count, list, event
+            extension!(clEnqueueMemFillINTEL_t(
+                self.0,
+                to,
+                bytes,
+                pattern.len(),
+                size,
+                count,
+                list,
+                event
             ))
         })
     }
@@ -146,9 +123,7 @@ impl Queue {
         after: &[&Event],
     ) -> Result<Event, cl_int> {
         Event::of_command(after, |count, list, event| {
-            extension!(clEnqueueMigrateMemINTEL as clEnqueueMigrateMemINTEL_t(
-                self.0, start, size, flags, count, list, event
-            ))
+            extension!(clEnqueueMigrateMemINTEL_t(self.0, start, size, flags, count, list, event))
         })
     }
 
@@ -159,9 +134,7 @@ impl Queue {
         advice: cl_mem_advice_intel,
     ) -> Result<Event, cl_int> {
         Event::of_command(&[], |count, list, event| {
-            extension!(clEnqueueMemAdviseINTEL as clEnqueueMemAdviseINTEL_t(
-                self.0, start, size, advice, count, list, event
-            ))
+            extension!(clEnqueueMemAdviseINTEL_t(self.0, start, size, advice, count, list, event))
         })
     }
 
@@ -243,7 +216,7 @@ pub struct UsmPointer(pub *mut c_void);
 
 impl Argument for UsmPointer {
     fn pass(&self, kernel: &Kernel, index: cl_uint) -> cl_int {
-        extension!(clSetKernelArgMemPointerINTEL as clSetKernelArgMemPointerINTEL_t(kernel.0, index, self.0))
+        extension!(clSetKernelArgMemPointerINTEL_t(kernel.0, index, self.0))
     }
 }
 

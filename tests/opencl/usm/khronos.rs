@@ -13,22 +13,30 @@ fn types() -> Vec<cl_svm_capabilities_khr> {
 
 fn allocate(gpu: &Gpu, properties: &[u64], index: usize, size: usize) -> Result<Handle, cl_int> {
     create(|status| {
-        extension!(clSVMAllocWithPropertiesKHR as clSVMAllocWithPropertiesKHR_t(
-            gpu.context.0, array_or_null(properties), index as _, size, status
+        extension!(clSVMAllocWithPropertiesKHR_t(
+            gpu.context.0,
+            array_or_null(properties),
+            index as _,
+            size,
+            status
         ))
     })
 }
 
 fn free(gpu: &Gpu, flags: u64, pointer: *mut c_void) -> Result<(), cl_int> {
-    check(extension!(clSVMFreeWithPropertiesKHR as clSVMFreeWithPropertiesKHR_t(
-        gpu.context.0, null(), flags, pointer
-    )))
+    check(extension!(clSVMFreeWithPropertiesKHR_t(gpu.context.0, null(), flags, pointer)))
 }
 
 fn info(gpu: &Gpu, pointer: *mut c_void, name: cl_svm_pointer_info_khr) -> Answer {
     let answer = query(|size, value, size_ret| {
-        extension!(clGetSVMPointerInfoKHR as clGetSVMPointerInfoKHR_t(
-            gpu.context.0, null_mut(), pointer, name, size, value, size_ret
+        extension!(clGetSVMPointerInfoKHR_t(
+            gpu.context.0,
+            null_mut(),
+            pointer,
+            name,
+            size,
+            value,
+            size_ret
         ))
     });
     answer.unwrap()
@@ -104,8 +112,13 @@ fn the_suggested_type_is_the_fastest_that_has_what_is_asked_for() {
     Machine::with_defaults("gfx1100").with_gpu(|gpu| {
         let suggest = |required, desired, properties: &[u64]| {
             let mut index = 77;
-            let status = extension!(clGetSVMSuggestedTypeIndexKHR as clGetSVMSuggestedTypeIndexKHR_t(
-                gpu.context.0, required, desired, array_or_null(properties), 0, &mut index
+            let status = extension!(clGetSVMSuggestedTypeIndexKHR_t(
+                gpu.context.0,
+                required,
+                desired,
+                array_or_null(properties),
+                0,
+                &mut index
             ));
             check(status).map(|()| index).unwrap()
         };

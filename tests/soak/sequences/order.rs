@@ -34,7 +34,7 @@ pub struct Events {
 macro_rules! command {
     ($type:ident[$($argument:expr),* $(,)?]) => {
         |queue, events: $crate::sequences::order::Events| {
-            khr!($type(queue, $($argument,)* events.count, events.list, events.result))
+            extension!($type(queue, $($argument,)* events.count, events.list, events.result))
         }
     };
     ($name:ident($($argument:expr),* $(,)?)) => {

@@ -58,7 +58,8 @@ impl Sequence {
         }
         eprintln!("  finalise");
         let recording = self.open_recording.take().unwrap();
-        self.order.accept(api::check(khr!(clFinalizeCommandBufferKHR_t(recording.buffer.0))))?;
+        self.order
+            .accept(api::check(extension!(clFinalizeCommandBufferKHR_t(recording.buffer.0))))?;
         self.recordings.push(recording);
         Ok(())
     }
@@ -101,7 +102,7 @@ impl Sequence {
             let Recording { buffer: CommandBuffer(buffer), device, .. } = self.recordings[index];
             let queue = self.order.any_queue_on(Some(device))?;
             self.enqueue_on(queue, &accesses, false, |mut queue, it| {
-                khr!(clEnqueueCommandBufferKHR_t(
+                extension!(clEnqueueCommandBufferKHR_t(
                     1, &mut queue, buffer, it.count, it.list, it.result
                 ))
             })?;

@@ -1,11 +1,14 @@
 //! Carries out the scheduler's decisions, on a hardware queue and on the host.
 
+mod host_steps;
+mod loss;
+
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use opencl_sys::{CL_COMPLETE, CL_OUT_OF_RESOURCES, cl_int};
+use opencl_sys::{CL_OUT_OF_RESOURCES, cl_int};
 
 use super::batch::{BatchBuilder, BatchTraits};
 use super::command_memory::{Slot, Timestamp};
@@ -16,7 +19,7 @@ use super::host_writes::HostWrites;
 use super::job::{Job, Launch, name_kernels, residency_of};
 use super::lowering::{DispatchStep, HostStep, LastPin, LoweredWork, Lowering, Plan};
 use super::marks::Marks;
-use super::observer::{Interests, LossReport, SubmittedBatch, Timing};
+use super::observer::{Interests, SubmittedBatch, Timing};
 use super::piece::{Inclusion, Piece};
 use super::printf::print_output;
 use super::profiler::Profiler;
@@ -24,8 +27,7 @@ use super::scheduler::{Constraints, Executor, InBatch, Progress};
 use super::step::{Frontier, Position, Work};
 use super::timeline::TimelineId;
 use super::timeslice::{Gate, LONGEST_UNWATCHED, Protection, TimeSlicer};
-use crate::callback;
-use crate::command::{Migration, Op, Transfer};
+use crate::command::Op;
 use crate::error::Result as ClResult;
 use crate::hw::{DeviceLost, Fence, HwQueue, QUEUE_DEPTH, SubmitError, Vm};
 use crate::mm::{Allocation, DeviceIndex, FreesDeferred};
@@ -68,10 +70,6 @@ pub struct GpuBatch {
     /// The observer's.
     number: u64,
     frees_deferred: Option<FreesDeferred>,
-}
-
-fn run_on_cpu(transfer: &Transfer) -> Result<(), DeviceLost> {
-    (transfer.run_on_cpu().then_some(())).ok_or(DeviceLost::HostMemoryGone)
 }
 
 fn launches_in<'a>(
@@ -182,113 +180,6 @@ impl GpuExecutor {
             (self.profiler).calibrate(&*self.group.memory.vms()[self.device])?;
         }
         waited
-    }
-
-    pub fn run_on_host<'a>(
-        &self,
-        steps: impl IntoIterator<Item = (&'a Job, &'a HostStep)>,
-    ) -> Result<(), DeviceLost> {
-        let mut has_read_kernel_memory = false;
-        for (job, step) in steps {
-            self.run_step(job, step)?;
-            has_read_kernel_memory |=
-                matches!(step, HostStep::Transfer(it) if it.reads_kernel_memory());
-        }
-        match has_read_kernel_memory && self.vm().is_unplugged() {
-            true => Err(DeviceLost::Unplugged),
-            false => Ok(()),
-        }
-    }
-
-    fn run_step(&self, job: &Job, step: &HostStep) -> Result<(), DeviceLost> {
-        match (step, &*job.op) {
-            (HostStep::Transfer(transfer), _) => run_on_cpu(transfer)?,
-            (
-                HostStep::ThroughAperture {
-                    transfer,
-                    writes_vram,
-                },
-                _,
-            ) => {
-                run_on_cpu(transfer)?;
-                match writes_vram {
-                    true => self.vm().flush_aperture(),
-                    false => self.vm().check_vram()?,
-                }
-            }
-            (HostStep::Own, Op::Map { .. }) => self.group.observer.view_changes(job),
-            (HostStep::ReleaseView(allocation, map), _) => {
-                self.group.observer.view_changes(job);
-                allocation.release_view(map);
-            }
-            (HostStep::StartCallback(returned), _) => {
-                let (op, returned) = (job.op.clone(), returned.clone());
-                callback::invoke(Box::new(move || {
-                    if let Op::Callback(call) = &*op {
-                        call();
-                    }
-                    drop(op);
-                    returned.advance(CL_COMPLETE, 0);
-                }));
-            }
-            (HostStep::Move, _) => job.claim.iter().for_each(|claim| claim.make_moves()),
-            (HostStep::Own, Op::Migrate(Migration { system, to, .. })) => (system.iter())
-                .for_each(|bytes| self.group.memory.prefetch(self.device, bytes.clone(), *to)),
-            (HostStep::Own, Op::FreeSvm(pointers, call)) => {
-                (pointers.iter()).for_each(|&pointer| _ = self.group.free_svm(pointer, Some(call)));
-            }
-            (HostStep::Own, _) => {}
-        }
-        Ok(())
-    }
-
-    /// Returns when nothing that was submitted can touch memory any more.
-    pub fn stop(&mut self, in_flight: Option<&GpuBatch>) {
-        if let Some(batch) = in_flight {
-            batch.slot.memory.set_gates(false);
-        }
-        self.hw_queue.stop();
-    }
-
-    /// Gets a new hardware queue, if the old one was stopped by another context's fault. None of
-    /// its work may have started.
-    pub fn recover(&mut self, loss: DeviceLost) -> bool {
-        let is_possible =
-            loss.is_a_kernels_mistake() && !self.has_recovered && !self.group.is_lost();
-        if !is_possible || self.vm().recover(loss).is_err() {
-            return false;
-        }
-        let Ok(hw_queue) = self.vm().create_queue() else {
-            return false;
-        };
-        let gpu = self.group.members[self.device].gpu;
-        self.builder = BatchBuilder::new(gpu, self.device, hw_queue.caps(), self.interests.timings);
-        self.forecaster = Forecaster::new(gpu, hw_queue.caps().has_job_timeout);
-        (self.hw_queue, self.spun_for, self.has_recovered) = (hw_queue, None, true);
-        true
-    }
-
-    /// Any failure loses the context, since later commands were enqueued on the strength of this
-    /// one's results. The queue has been stopped, and the GPU had come to `started`.
-    pub fn lose(&self, loss: DeviceLost, started: &[InBatch<'_, Self>]) {
-        let mut launches = Vec::from_iter(started.iter().flat_map(launches_in));
-        // After a fault, the output is needed most.
-        // SAFETY: the queue has been stopped.
-        (launches.iter()).for_each(|&launch| unsafe { print_output(launch) });
-        if matches!(loss, DeviceLost::Trap) && launches.iter().any(|it| it.dispatch.code.may_trap) {
-            launches.retain(|launch| launch.dispatch.code.may_trap);
-        }
-        let report = LossReport {
-            loss,
-            launches: &launches,
-            others_ran: IN_FLIGHT.load(Ordering::Relaxed) > self.in_flight,
-        };
-        let group = &self.group;
-        group.lose(|| group.observer.explain_loss(&group.memory, &report));
-    }
-
-    pub fn lose_to_a_panic(&self) {
-        self.group.lose(|| "the driver panicked".into());
     }
 
     /// The application's launches are logged at `info`, and the driver's own at `debug`.
