@@ -135,7 +135,9 @@ fn from_binary(scratch: &Scratch, machine: Machine, name: &str, bug: Bug) {
     // With XNACK the GPU follows a system pointer, and only a scan of the argument finds it.
     let is_unseen = bug.kind == "system-pointer" && bug.access.is_some() && machine == KFD;
     let (bug, finding) = (Bug { access: bug.access.filter(|_| !is_unseen), ..bug }, &findings[0]);
-    compare(finding, bug, &outcome);
+    // Nor does KFD's fault then tell a write from a read.
+    let is_told = machine != KFD || bug.changed_bytes.is_some();
+    compare(finding, Bug { access: bug.access.filter(|_| is_told), ..bug }, &outcome);
     compare_stacks(finding, name, &gallery_source(name));
     assert_eq!((&finding["certain"], &finding["source"]), (&json!(!is_unseen), &Value::Null));
     assert_eq!(finding["page_only"], bug.access.is_some() && bug.changed_bytes.is_none());

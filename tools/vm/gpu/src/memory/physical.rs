@@ -103,14 +103,14 @@ impl Physical {
     }
 
     pub fn dword(&self, place: Place) -> Option<&AtomicU32> {
-        let host = self.locate(place, 4)?.cast::<AtomicU32>();
+        let host = Some(self.locate(place, 4)?.cast()).filter(|it| it.is_aligned())?;
         // SAFETY: it is aligned, and stays mapped for ever.
-        host.is_aligned().then(|| unsafe { host.as_ref() })
+        Some(unsafe { host.as_ref() })
     }
 
     pub fn qword(&self, place: Place) -> Option<&AtomicU64> {
-        let host = self.locate(place, 8)?.cast::<AtomicU64>();
+        let host = Some(self.locate(place, 8)?.cast()).filter(|it| it.is_aligned())?;
         // SAFETY: as above.
-        host.is_aligned().then(|| unsafe { host.as_ref() })
+        Some(unsafe { host.as_ref() })
     }
 }

@@ -33,7 +33,7 @@ pub fn take_packet<'a>(words: &mut &'a [u32]) -> Result<(u8, &'a [u32]), String>
         return Err(format!("{header:#010x} is not a type-3 packet header"));
     }
     // The largest count stands for a packet with no body.
-    let dwords = 1 + ((header >> 16) + 1 & 0x3fff) as usize;
+    let dwords = 1 + (((header >> 16) + 1) & 0x3fff) as usize;
     let packet = words
         .split_off(..dwords)
         .ok_or("a packet runs past the end")?;
