@@ -176,8 +176,8 @@ fn examine(path: &Path) -> Result<Option<(Gpu, Option<TopologyNode>)>, Rejection
             && memory.cpu_accessible_vram.total_heap_size >= memory.vram.total_heap_size,
         max_allocation_bytes: memory.gtt.max_allocation.max(memory.vram.max_allocation),
         max_resident_objects: MAX_LISTED_OBJECTS,
-        // An APU does not reach memory over PCIe (amdgpu_device_init).
         interface,
+        // An APU does not reach memory over PCIe (amdgpu_device_init).
         host_atomics: integrated || kfd_node.is_some_and(|node| node.link_carries_atomics),
         missed_faults: missed_faults(chip, interface, device.ids_flags),
         no_compute_ring: match engine.available_rings {
