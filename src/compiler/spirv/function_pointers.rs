@@ -8,9 +8,6 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 
 use super::annotations::Annotations;
-use super::functions::Functions;
-use super::globals::Globals;
-use super::output::{CALL, FUNCTION};
 use super::words::{Id, Instruction, Result};
 use crate::compiler::ir::indirect_calls::TARGET;
 use crate::compiler::symbols::hexadecimal;
@@ -20,7 +17,7 @@ pub struct Targets<'a> {
     /// Of the module, once it is needed.
     digest: Option<Vec<u8>>,
     /// Each has the instruction that took its address, and the symbol that announces it.
-    by_function: BTreeMap<Id, (Instruction<'a>, u32, String)>,
+    pub by_function: BTreeMap<Id, (Instruction<'a>, u32, String)>,
 }
 
 impl<'a> Targets<'a> {
@@ -49,32 +46,4 @@ impl<'a> Targets<'a> {
         self.by_function.insert(id, (it, token, symbol));
         Ok(token)
     }
-}
-
-/// For each, a function that calls it, and whose name tells the token.
-pub fn write_targets(functions: &Functions, globals: &mut Globals) -> Result<()> {
-    for (id, (it, _, symbol)) in std::mem::take(&mut globals.targets.by_function) {
-        let mut write = || {
-            let function = functions.get(&id).ok_or("it names no function")?;
-            function.declare(globals)?;
-            let parameters = function.parameters.iter().enumerate();
-            let parameters =
-                Vec::from_iter(parameters.map(|(index, it)| format!("{} %p{index}", it.1)))
-                    .join(", ");
-            let (returns, callee) = (&function.returns, &function.symbol);
-            let (result, returned) = match returns.is_void() {
-                true => ("", "void".into()),
-                false => ("%result = ", format!("{returns} %result")),
-            };
-            globals.output.line(format_args!(
-                "define weak_odr hidden {returns} @{symbol}({parameters}) alwaysinline {FUNCTION} {{
-  {result}call {returns} @{callee}({parameters}) {CALL}
-  ret {returned}
-}}"
-            ));
-            globals.output.define(&symbol)
-        };
-        write().map_err(|reason| it.blame(reason))?;
-    }
-    Ok(())
 }

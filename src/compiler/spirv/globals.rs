@@ -13,7 +13,6 @@ use super::lines::Lines;
 use super::module::Spirv;
 use super::output::Output;
 use super::types::{Image, Kind, Space, Type};
-use super::variables::typed_variable;
 use super::words::{Id, Instruction, Result, require, truncated, unsupported};
 
 const MAX_ALIGNMENT: u64 = 1 << 29;
@@ -325,5 +324,16 @@ fn image(it: Instruction) -> Result<Image> {
         dimensions,
         is_array,
         is_depth,
+    })
+}
+
+/// The pointer type and the operands that a variable of any scope would have as an `OpVariable`.
+pub fn typed_variable<'a>(it: Instruction<'a>, pointer: &Type) -> Result<(Type, Instruction<'a>)> {
+    Ok(match it.op {
+        Op::UntypedVariableKHR => (
+            Type::checked(Kind::Pointer(pointer.space()?, it.word(1)?))?,
+            it.skip(1),
+        ),
+        _ => (pointer.clone(), it),
     })
 }

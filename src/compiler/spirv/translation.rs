@@ -3,7 +3,6 @@
 use spirv::Op;
 
 use super::annotations::Annotations;
-use super::function_pointers;
 use super::functions::{EntryPoints, Function, Functions};
 use super::globals::Globals;
 use super::instructions::write_function;
@@ -80,7 +79,7 @@ pub fn translate(
     {
         write_function(function, &functions, template, options.flags, &mut globals)?;
     }
-    function_pointers::write_targets(&functions, &mut globals)?;
+    write_targets(&functions, &mut globals)?;
     let kernels = Kernels::new(
         &functions,
         template,
@@ -92,4 +91,32 @@ pub fn translate(
         .lines
         .map(|it| it.entries.into_texts(&globals.annotations));
     Ok((globals.output.finish(), texts.unwrap_or_default()))
+}
+
+/// For each function whose address is taken, one that calls it, and whose name tells the token.
+fn write_targets(functions: &Functions, globals: &mut Globals) -> Result<()> {
+    for (id, (it, _, symbol)) in std::mem::take(&mut globals.targets.by_function) {
+        let mut write = || {
+            let function = functions.get(&id).ok_or("it names no function")?;
+            function.declare(globals)?;
+            let parameters = function.parameters.iter().enumerate();
+            let parameters =
+                Vec::from_iter(parameters.map(|(index, it)| format!("{} %p{index}", it.1)))
+                    .join(", ");
+            let (returns, callee) = (&function.returns, &function.symbol);
+            let (result, returned) = match returns.is_void() {
+                true => ("", "void".into()),
+                false => ("%result = ", format!("{returns} %result")),
+            };
+            globals.output.line(format_args!(
+                "define weak_odr hidden {returns} @{symbol}({parameters}) alwaysinline {FUNCTION} {{
+  {result}call {returns} @{callee}({parameters}) {CALL}
+  ret {returned}
+}}"
+            ));
+            globals.output.define(&symbol)
+        };
+        write().map_err(|reason| it.blame(reason))?;
+    }
+    Ok(())
 }

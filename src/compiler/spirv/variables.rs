@@ -1,25 +1,14 @@
 //! Variables at program scope.
 
-use spirv::{BuiltIn, Decoration, LinkageType, Op};
+use spirv::{BuiltIn, Decoration, LinkageType};
 
 use super::constants::Constant;
 use super::globals::{Global, Globals, linkage_text};
 use super::output::own_symbol;
-use super::types::{Kind, Space, Type};
+use super::types::{Space, Type};
 use super::words::{Id, Instruction, Result, unsupported};
 use crate::compiler::symbols::symbol;
 use crate::compiler::variables::{HostAccess, Naming, alias};
-
-/// The pointer type and the operands that a variable of any scope would have as an `OpVariable`.
-pub fn typed_variable<'a>(it: Instruction<'a>, pointer: &Type) -> Result<(Type, Instruction<'a>)> {
-    Ok(match it.op {
-        Op::UntypedVariableKHR => (
-            Type::checked(Kind::Pointer(pointer.space()?, it.word(1)?))?,
-            it.skip(1),
-        ),
-        _ => (pointer.clone(), it),
-    })
-}
 
 impl Globals<'_> {
     pub fn read_variable(&mut self, it: Instruction, pointer: &Type, id: Id) -> Result<Global> {

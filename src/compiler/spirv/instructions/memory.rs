@@ -4,12 +4,11 @@ use spirv::{MemoryAccess, Op};
 
 use crate::compiler::spirv::body::{Body, Operation};
 use crate::compiler::spirv::constants::Constant;
-use crate::compiler::spirv::globals::checked_alignment;
+use crate::compiler::spirv::globals::{checked_alignment, typed_variable};
 use crate::compiler::spirv::mangling::As;
 use crate::compiler::spirv::output::own_symbol;
 use crate::compiler::spirv::pointers;
 use crate::compiler::spirv::types::{Kind, Space, Type, Value};
-use crate::compiler::spirv::variables::typed_variable;
 use crate::compiler::spirv::words::{Instruction, Result, require};
 
 /// What the memory operands of an instruction say.
