@@ -46,7 +46,7 @@ WARNINGS := -std=c11 -Wall -Wextra
 
 build:
 	@scripts/setup build
-	$(CARGO) build --release --locked
+	$(CARGO) build --release --locked $(BUILD_TARGETS)
 
 examples:
 	mkdir -p "$(OUT)/examples"
@@ -77,9 +77,10 @@ demo:
 	$(MAKE) --no-print-directory build examples
 	scripts/demo "$(OUT)"
 
+# The driver compiles on one core, so the tests are built beside it.
 test:
 	scripts/setup test
-	$(MAKE) --no-print-directory build lint headers
+	$(MAKE) --no-print-directory build lint headers BUILD_TARGETS='--lib --bins --tests'
 	$(CARGO) test --release --locked --no-fail-fast
 
 conformance:
