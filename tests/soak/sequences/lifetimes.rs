@@ -157,7 +157,7 @@ impl Sequence {
     /// The new memory is likely to get the old one's place, if the driver gives that up too soon.
     pub fn replace_memory_of_a_launch(&mut self) -> Step {
         let place = self.launch_indirectly()?;
-        if place.kind == Kind::SystemSvm {
+        if place.kind == Kind::SystemSvm || self.is_mapped(&Access::to_all_of(place.memory, true)) {
             return Ok(());
         }
         self.release(&place)?;
