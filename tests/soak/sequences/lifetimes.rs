@@ -110,6 +110,12 @@ impl Sequence {
         let has_device = kind == UsmKind::Device || self.random.bool();
         let device = if has_device { self.devices[index] } else { null_mut() };
         let usm = self.context.allocate_usm((kind, device), &[], memory.bytes.len(), 0);
+        // Device USM never spills. Freed memory counts while commands hold it, and slabs have slack.
+        let asked: usize = self.memories.iter().chain([&*memory]).map(|it| it.bytes.len()).sum();
+        let vram_may_be_full = 2 * asked as u64 > device_info(CL_DEVICE_GLOBAL_MEM_SIZE).get();
+        if kind == UsmKind::Device && vram_may_be_full && matches!(usm, Err(CL_OUT_OF_RESOURCES)) {
+            return Err(Failure::Refused);
+        }
         memory.pointer = Some(self.order.accept(usm)?.into_raw().cast());
         memory.owner = (kind == UsmKind::Device).then_some(index);
         eprintln!("    at {:?}, owned by {:?}", memory.pointer.unwrap(), memory.owner);
