@@ -246,6 +246,7 @@ impl Dispatch {
         system_svm: SystemSvm,
         gpu: &Gpu,
     ) {
+        self.system_svm = system_svm;
         let info = self.code.info();
         let named = || self.arguments.uses.iter().map(|it| it.memory.allocation());
         // SYCL asks for indirect access for every kernel, and most follow only their arguments.
@@ -255,7 +256,7 @@ impl Dispatch {
         } else {
             UsmKinds::empty()
         };
-        let may_use_system = system_svm.is_allowed && info.reaches_beyond_arguments;
+        let may_use_system = self.may_use_system_svm();
         let is_asked_for = system_svm.is_needed
             || may_use_system && indirect.is_empty()
             || sets.iter().any(|(set, _)| set.has_atomics)
@@ -269,7 +270,7 @@ impl Dispatch {
         self.shares_with_host =
             is_asked_for || may_use_system || gpu.host_atomics && has_coherent_usm();
         self.may_await_host = is_asked_for || self.shares_with_host && info.may_poll;
-        (self.sets, self.system_svm) = (sets, system_svm);
+        self.sets = sets;
     }
 
     /// Whether it may touch memory that neither its arguments nor its sets name.
