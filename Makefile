@@ -97,7 +97,8 @@ test-check:
 soak:
 	scripts/setup demo
 	$(MAKE) --no-print-directory build
-	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test soak -- --include-ignored --show-output
+	RESCL_TEST_ALL=1 $(CARGO) test --release --locked --test soak -- --include-ignored --show-output \
+		--skip on_this_machine
 
 test-every-gpu:
 	scripts/setup conformance

@@ -174,7 +174,7 @@ fn with_injected_faults_on_kfd() {
 #[test]
 #[ignore = "it needs RESCL_GUEST_SEEDS, and `rescl run`"]
 fn on_this_machine() {
-    let Ok(seeds) = env::var("RESCL_GUEST_SEEDS") else { return };
+    let seeds = env::var("RESCL_GUEST_SEEDS").expect("RESCL_GUEST_SEEDS names the seeds");
     for seed in parse(&seeds) {
         eprintln!("seed {seed}");
         assert!(Sequence::run(seed, false));
